@@ -14,7 +14,7 @@ import index
 
 from outlive.chaos import Fault, Observer, Setup, Trial
 from outlive.plans import read_plan
-from outlive.runtime.logs import LogReader
+from outlive.run.logs import LogReader
 
 HERE = Path(__file__).parent
 FAULTS = [Fault("kill_agent", "a-f"), Fault("kill_supervisor", "q-z")]  # each at a checkpoint

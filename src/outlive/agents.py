@@ -30,6 +30,7 @@ from outlive.model.values import (
 )
 from outlive.store.contract import Mode
 from outlive.store.ledger import encode
+from outlive.store.records.graph import LINEAGES, Lineage
 from outlive.store.session import Session, Tx
 
 T = TypeVar("T")
@@ -82,13 +83,6 @@ class Agent(Struct, frozen=True, omit_defaults=True):
     task_id: str | None = None
     profile: str | None = None
     host: str | None = None
-
-
-class Lineage(Struct, frozen=True, omit_defaults=True):
-    restarts: int = 0
-    policy: RestartPolicy | None = None  # fixed by the first charge
-    charged: str | None = None  # the last agent whose death was charged with its lease,
-    unspent: bool = False  # and whether that restart has yet to produce a successor
 
 
 def find(tx: Tx, agent_id: str | None) -> Agent | None:
@@ -178,8 +172,8 @@ def _store(tx: Tx, agent_id: str, parts: list[str]) -> None:
 
 def lineage_of(tx: Tx, agent: Agent) -> Lineage:
     if tx.mode != "read":
-        tx.ledger.db.exclude(f"lineage {agent.lineage}")
-    return tx.ledger.document("lineage", agent.lineage, Lineage) or Lineage()
+        LINEAGES.lock(tx, agent.lineage)
+    return LINEAGES.get(tx, agent.lineage) or Lineage()
 
 
 def spent_before(tx: Tx, agent: Agent) -> int:
@@ -197,7 +191,7 @@ def charge_death(tx: Tx, agent: Agent, policy: RestartPolicy, restarts: int) -> 
     if lineage.charged != agent.id:
         restarts = max(restarts, lineage.restarts + 1)
         charged = Lineage(restarts, lineage.policy or policy, agent.id, unspent=True)
-        tx.ledger.put_document("lineage", agent.lineage, charged)
+        LINEAGES.put(tx, agent.lineage, charged)
 
 
 def spend_restart(tx: Tx, dead: Agent, policy: RestartPolicy) -> float:
@@ -211,7 +205,7 @@ def spend_restart(tx: Tx, dead: Agent, policy: RestartPolicy) -> float:
                 "find out why it dies, then `outlive retry` its task"
             )
         lineage = replace(lineage, restarts=lineage.restarts + 1, policy=policy, charged=dead.id)
-    tx.ledger.put_document("lineage", dead.lineage, replace(lineage, unspent=False))
+    LINEAGES.put(tx, dead.lineage, replace(lineage, unspent=False))
     return policy.delay(lineage.restarts)
 
 
@@ -219,12 +213,12 @@ def note_successor(tx: Tx, dead: Agent) -> None:
     """The restart that a lease's end paid for has now been used."""
     lineage = lineage_of(tx, dead)
     if lineage.charged == dead.id and lineage.unspent:
-        tx.ledger.put_document("lineage", dead.lineage, replace(lineage, unspent=False))
+        LINEAGES.put(tx, dead.lineage, replace(lineage, unspent=False))
 
 
 def forgive(tx: Tx, agent_id: str | None) -> None:
     if agent := find(tx, agent_id):
-        tx.ledger.drop_document("lineage", agent.lineage)
+        LINEAGES.drop(tx, agent.lineage)
 
 
 class Agents:
@@ -285,7 +279,7 @@ class Agents:
         def revive(tx: Tx, agent: Agent) -> Agent:
             if (lineage := lineage_of(tx, agent)).charged == agent.id:
                 anew = replace(lineage, charged=None, unspent=False)  # its next death costs again
-                tx.ledger.put_document("lineage", agent.lineage, anew)
+                LINEAGES.put(tx, agent.lineage, anew)
             _store(tx, agent.id, parts)
             return replace(set_alive(tx, agent, True), cognitive=state)
 
@@ -297,7 +291,7 @@ class Agents:
 
     def lineages(self) -> builtins.list[tuple[str, int]]:
         """(lineage, restarts) for each lineage that has been charged."""
-        found = self._session.run("read", lambda tx: tx.ledger.documents("lineage", Lineage))
+        found = self._session.run("read", LINEAGES.all)
         return [(name, lineage.restarts) for name, lineage in found.items()]
 
 

@@ -136,4 +136,4 @@ def test_a_task_command_imports_only_what_it_uses(workspace):
     done = subprocess.run(command, cwd=workspace, capture_output=True, text=True, check=True)
     assert json.loads(done.stdout)["subject"] == "task"
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert not imported & {"rich", "psutil", "psycopg", "mcp", "asyncio", "outlive.runtime"}
+    assert not imported & {"rich", "psutil", "psycopg", "mcp", "asyncio", "outlive.run"}

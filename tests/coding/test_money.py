@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from outlive.runtime import pauses
-from outlive.runtime.settings import RunSettings
+from outlive.coding import pauses
+from outlive.settings import RunSettings
 from support import wait_until
 from support.coding import works
 from support.runs import finish, outcomes, shown

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outlive.runtime.coding import PRESETS
-from outlive.runtime.coding.lending import give_back, lent
-from outlive.runtime.coding.stream import cause_of
+from outlive.coding import PRESETS
+from outlive.coding.settings_patch import give_back, lent
+from outlive.coding.stream import cause_of
 from outlive.store.workspace import Workspace
 from support.coding import works
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import outlive
-from outlive.runtime.settings import read_settings
+from outlive.settings import read_settings
 from support import OUTLIVE
 from support.plans import FIXTURES
 

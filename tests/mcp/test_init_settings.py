@@ -3,7 +3,7 @@
 import re
 import tomllib
 
-from outlive.runtime.settings import ProfileSettings, RunSettings, Settings, read_settings
+from outlive.settings import ProfileSettings, RunSettings, Settings, read_settings
 
 
 def test_it_holds_every_setting_and_shows_the_true_defaults(cli, workspace):

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 import outlive
-from outlive.runtime.guardian.mask import Mask, secrets_in
+from outlive.process.guardian.mask import Mask, secrets_in
 from support import wait_until
 from support.graphs import files_under, refused
 from support.postgres import free_port

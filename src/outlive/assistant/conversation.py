@@ -16,6 +16,7 @@ from outlive.agents import SpawnSpec
 from outlive.graph import Graph
 from outlive.model.errors import AgentNotFound, InvalidArguments, TaskStateError
 from outlive.model.values import quoted
+from outlive.store.records.coding import SOLOS, Solo
 from outlive.store.session import Tx
 
 
@@ -119,23 +120,13 @@ class Conversation:
         self.steps.append(step)
 
 
-class Solo(Struct, frozen=True):
-    """How a conversation was begun outside any run, so that it can be continued the same way."""
-
-    id: str
-    model: str
-    folder: str
-    identity: str
-    started: float
-
-
 def begin_solo(graph: Graph, model: str, folder: str, identity: str) -> Solo:
     def begin(tx: Tx) -> Solo:
         agent = agents.spawn(tx, SpawnSpec(profile="builtin"))
         # No supervisor would record its death, and it would then fill a spawn cap for ever.
         agents.set_alive(tx, agent, False)
         solo = Solo(agent.id, model, folder, identity, tx.now())
-        tx.ledger.put_document("conversation", solo.id, solo)
+        SOLOS.put(tx, solo.id, solo)
         return solo
 
     return graph.session.run("lease", begin)
@@ -143,7 +134,7 @@ def begin_solo(graph: Graph, model: str, folder: str, identity: str) -> Solo:
 
 def find_solo(graph: Graph, prefix: str = "") -> Solo:
     """The one whose id starts so, or else the newest."""
-    known = graph.session.run("read", lambda tx: tx.ledger.documents("conversation", Solo))
+    known = graph.session.run("read", SOLOS.all)
     found = [solo for solo in known.values() if solo.id.startswith(prefix)]
     if not found:
         which = f" {quoted(prefix)}" if prefix else ""

@@ -6,7 +6,7 @@ from msgspec import json
 from msgspec.structs import asdict
 
 from outlive.graph import Graph, lookup
-from outlive.runtime import logs
+from outlive.run import logs
 
 MOST_TEXT = 50_000  # characters of a description, checkpoint or result
 MOST_LOG = 64 * 1024

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from outlive.graph.views import Entry
-from outlive.model.events import STARTS, Attempt, Event, attempts_in
+from outlive.model.events import STARTS, AttemptRecord, Event, attempts_in
 from outlive.model.state import ENDINGS
 
 KINDS = (*STARTS, *ENDINGS, "skipped")  # the events that start or end an attempt
@@ -81,7 +81,7 @@ def holder_name(worker: str | None, owner: str | None) -> str:
     return f"worker {worker}" if worker else owner or ""
 
 
-def _span(attempt: Attempt, task: int) -> Span:
+def _span(attempt: AttemptRecord, task: int) -> Span:
     facts = attempt.facts
     return Span(
         task,

@@ -17,7 +17,7 @@ from outlive.model.policy import DEFAULT_POLICY
 from outlive.model.task import id_for
 from outlive.model.values import quoted
 from outlive.plans import Plan, load
-from outlive.runtime.settings import ProfileSettings, read_settings
+from outlive.settings import ProfileSettings, read_settings
 from outlive.store import disk
 from outlive.store.workspace import SETTINGS_FILE, is_url
 

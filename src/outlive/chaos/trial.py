@@ -15,8 +15,8 @@ from outlive.model.errors import LeaseLost
 from outlive.model.events import Event
 from outlive.model.task import id_for
 from outlive.plans import Plan
-from outlive.runtime.scheduler import STORE_TROUBLE
-from outlive.runtime.standing import Standing, standing
+from outlive.run.scheduler import STORE_TROUBLE
+from outlive.run.status import Standing, standing
 
 _POLL = 0.02
 _SUSPENDED_LEASES = 1.5  # long enough for a lease to lapse

@@ -21,8 +21,8 @@ from outlive.cli.text import duration, one_line, plural
 from outlive.model.errors import InvalidArguments, TaskGraphError
 from outlive.model.values import quoted
 from outlive.plans import read_plan
-from outlive.runtime.roster import plain_profiles
-from outlive.runtime.settings import read_settings
+from outlive.run.routing import plain_profiles
+from outlive.settings import read_settings
 
 _MOST_SHOWN = 5
 _DID: dict[Kind, str] = {

@@ -11,7 +11,7 @@ from outlive.cli.text import one_line
 from outlive.graph.views import Entry
 from outlive.model.errors import InvalidArguments, OutliveError
 from outlive.model.state import Phase
-from outlive.runtime.standing import to_type
+from outlive.run.status import to_type
 
 _SHELLS = ("bash", "zsh", "fish")
 _ONLY: dict[str | None, Phase] = {"retry": "held", "claim": "ready"}

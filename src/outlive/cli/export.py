@@ -13,7 +13,7 @@ from outlive.cli.call import Call, command
 from outlive.cli.text import one_line, plural, printable_json
 from outlive.graph.export import Totals, export, is_export, load_export
 from outlive.model.errors import InvalidArguments
-from outlive.plans.rehearsal import rehearsal
+from outlive.plans.dry_run import rolled_back
 from outlive.store import disk
 
 
@@ -67,7 +67,7 @@ def restore_file(call: Call, file: str, *plan_options: object, dry_run: bool) ->
         return False
     if any(plan_options):
         raise InvalidArguments(f"{file} is an export, which is restored whole; drop the options")
-    with rehearsal(call.graph) if dry_run else nullcontext(call.graph) as graph:
+    with rolled_back(call.graph) if dry_run else nullcontext(call.graph) as graph:
         totals = load_export(graph, file)
     line = f"{'Would restore' if dry_run else 'Restored'} {describe(totals)}."
     call.answer({"restored": totals} | ({"dry_run": True} if dry_run else {}), lambda: [line])

@@ -9,7 +9,7 @@ import click
 from outlive.cli.call import Call, command
 from outlive.cli.text import printable
 from outlive.mcp.clients import CLIENTS
-from outlive.runtime.settings import settings_path
+from outlive.settings import settings_path
 from outlive.store import disk
 from outlive.store.workspace import SETTINGS_FILE
 

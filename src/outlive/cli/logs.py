@@ -9,8 +9,8 @@ from outlive.cli.call import Call, command, print_json
 from outlive.cli.text import headline, one_line, printable
 from outlive.graph import Graph
 from outlive.model.errors import InvalidArguments
-from outlive.model.events import Attempt
-from outlive.runtime import logs
+from outlive.model.events import AttemptRecord
+from outlive.run import logs
 
 _POLL = 0.1
 
@@ -68,7 +68,7 @@ def _follow(call: Call, task_id: str, number: int, *, only: bool) -> None:
 class _Stream:
     """One attempt's log, a piece at a time."""
 
-    def __init__(self, graph: Graph, number: int, attempt: Attempt) -> None:
+    def __init__(self, graph: Graph, number: int, attempt: AttemptRecord) -> None:
         self._graph, self._number, self.attempt = graph, number, attempt
         self._reader = logs.LogReader(graph, attempt.task_id, attempt.epoch)
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TextIO
 
+from outlive.attempt.attempt import Attempt
 from outlive.cli.text import COLOURS, duration, headline, one_line
 from outlive.model.state import Outcome, Phase, State
-from outlive.runtime.attempt import Attempt
 
 _BAR = 30
 _MOST_SHOWN = 12

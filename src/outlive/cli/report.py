@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import click
 
 from outlive.cli.text import COLOURS, duration, name_of, one_line, plural
-from outlive.runtime.report import Row
+from outlive.run.report import Row
 
 _MOST_ROWS = 100
 

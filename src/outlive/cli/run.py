@@ -16,17 +16,17 @@ from outlive.cli.progress import Progress
 from outlive.cli.report import branch_lines, table_lines
 from outlive.cli.status import counts_line, unfinished_lines
 from outlive.cli.text import duration, one_line, plural, printable
+from outlive.coding.budget import Brakes
 from outlive.evolution import DeterministicScorer
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
-from outlive.runtime import report
-from outlive.runtime.brakes import Brakes
-from outlive.runtime.gate import Gate
-from outlive.runtime.roster import Roster, profiles_for
-from outlive.runtime.scheduler import STORE_TROUBLE
-from outlive.runtime.settings import read_settings
-from outlive.runtime.standing import Standing, standing
-from outlive.runtime.supervisor import Supervisor, refuse_lost_ledger
+from outlive.run import report
+from outlive.run.gate import Gate
+from outlive.run.routing import Roster, profiles_for
+from outlive.run.scheduler import STORE_TROUBLE
+from outlive.run.status import Standing, standing
+from outlive.run.supervisor import Supervisor, refuse_lost_ledger
+from outlive.settings import read_settings
 from outlive.store.workspace import SETTINGS_FILE
 
 _MOST_NAMED = 20
@@ -129,7 +129,7 @@ def run_command(
         progress.notice(f"--max-cost covers only part of this run: {uncapped}.")
     has_work, run = watch or graph.exists(), settings.run
     if has_work and (coding or run.worktrees or run.verify or run.setup):
-        from outlive.runtime.preflight import Preflight
+        from outlive.run.preflight import Preflight
 
         about = {"coding": coding, "named": bool(flags["agent"]), "watch": watch}
         preflight = Preflight(graph, gate, plan, progress.notice, store=call.store, **about)

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from outlive.cli.call import Call, command
 from outlive.cli.text import compact, duration, one_line, printable, task_lines
 from outlive.graph.views import Detail, TaskView
-from outlive.model.events import Attempt
+from outlive.model.events import AttemptRecord
 
 _MOST_BLOCKERS = 20
 
@@ -32,7 +32,7 @@ def show_command(call: Call, task: str) -> None:
     call.answer(asdict(detail) | {"history": attempts}, lambda: _lines(detail, blockers, attempts))
 
 
-def _lines(task: Detail, blockers: list[TaskView], attempts: list[Attempt]) -> Iterable[str]:
+def _lines(task: Detail, blockers: list[TaskView], attempts: list[AttemptRecord]) -> Iterable[str]:
     yield from task_lines([task])
     if task.description:
         yield f"\n{printable(task.description)}"

@@ -7,8 +7,9 @@ import click
 from outlive.cli.call import Call, command
 from outlive.cli.text import COLOURS, headline, name_of, one_line, plural, printable
 from outlive.model.state import Phase
-from outlive.runtime.presence import LiveRun, live_runs
-from outlive.runtime.standing import Standing, standing
+from outlive.run.presence import live_runs
+from outlive.run.status import Standing, standing
+from outlive.store.records.run import LiveRun
 
 _MOST_NAMED = 4
 _MOST_IN_JSON = 100

@@ -18,7 +18,7 @@ from outlive.evolution import (
 )
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import from_json, quoted
-from outlive.runtime.settings import read_settings
+from outlive.settings import read_settings
 
 _params = click.argument("params", nargs=-1, metavar="[PARAM=VALUE]...")
 

@@ -6,10 +6,11 @@ scorer        a score from a total
 feedback      writing scores back to strategies
 """
 
-from outlive.evolution.attribution import Attribution, Tally
+from outlive.evolution.attribution import Attribution
 from outlive.evolution.feedback import ScoredFeedbackAdapter, StrategyScoreAdapter
 from outlive.evolution.scorer import DeterministicScorer
 from outlive.evolution.strategies import Strategy, StrategyStore
+from outlive.store.records.evolution import Tally
 
 __all__ = [
     "Attribution",

@@ -4,12 +4,12 @@ They are folded from the history behind a stored cursor, so each event is read o
 """
 
 from msgspec import Struct, json
-from msgspec.structs import astuple
 
 from outlive.graph import Graph
 from outlive.model.events import Event
 from outlive.model.state import CHARGED
 from outlive.store.ledger import encode
+from outlive.store.records.evolution import TALLIES, Tally
 from outlive.store.session import Tx
 
 EVOLUTION = "evolution"  # the kind of this layer's own documents, and the name of its lock
@@ -17,19 +17,6 @@ EVOLUTION = "evolution"  # the kind of this layer's own documents, and the name 
 # An attempt that was stopped, released or put off says nothing of how well it was set up.
 _SCORED = ("completed", "failed", "gave_up", *CHARGED)
 _PAGE = 5000
-
-
-class Tally(Struct, frozen=True):
-    """Sums over attempts."""
-
-    attempts: int = 0
-    successes: int = 0
-    seconds: float = 0.0
-    retries: int = 0  # failures that the task had behind it when the attempt ended
-    recoveries: int = 0  # and restarts
-
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
 
 class Subject(Struct, frozen=True, array_like=True):
@@ -57,7 +44,7 @@ class Attribution:
                 return
 
     def tallies(self) -> dict[Subject, Tally]:
-        stored = self._run("read", lambda tx: tx.ledger.documents("tally", Tally))
+        stored = self._run("read", TALLIES.all)
         return {json.decode(name, type=Subject): tally for name, tally in stored.items()}
 
     def by_strategy(self) -> dict[str, Tally]:
@@ -104,6 +91,6 @@ def _fold(tx: Tx, cursor: int, events: list[Event]) -> None:
             )
     for subject, tally in sums.items():
         name = encode(subject)
-        before = tx.ledger.document("tally", name, Tally) or Tally()
-        tx.ledger.put_document("tally", name, before + tally)
+        before = TALLIES.get(tx, name) or Tally()
+        TALLIES.put(tx, name, before + tally)
     tx.ledger.put_document(EVOLUTION, "cursor", events[-1].seq)

@@ -1,9 +1,10 @@
 """Writing scores back to the strategies that earned them."""
 
-from outlive.evolution.attribution import EVOLUTION, Attribution, Tally, active_strategy_id
+from outlive.evolution.attribution import EVOLUTION, Attribution, active_strategy_id
 from outlive.evolution.scorer import DeterministicScorer
 from outlive.evolution.strategies import StrategyStore
 from outlive.model.errors import InvalidArguments
+from outlive.store.records.evolution import Tally
 from outlive.store.session import Tx
 
 

@@ -1,7 +1,7 @@
 """A score from 0 to 1, by arithmetic alone."""
 
-from outlive.evolution.attribution import Tally
 from outlive.model.values import check_seconds
+from outlive.store.records.evolution import Tally
 
 NEUTRAL = 0.5
 DEFAULT_SCALE = 30.0

@@ -17,6 +17,7 @@ from outlive.model.events import STARTS
 from outlive.model.state import Outcome, Record
 from outlive.model.task import Spec
 from outlive.model.values import quoted
+from outlive.store.records.graph import TASKS_ADDED
 from outlive.store.session import Tx
 
 _MOST_NAMED = 10
@@ -122,13 +123,13 @@ def as_child(tx: Tx, spec: Spec, parent: Record) -> Spec:
         return spec
     if spec.runner != "anyone":
         raise InvalidArguments("a coding agent cannot give a task a command or a verify step")
-    made = tx.ledger.document("agent-made", guard.run, int) or 0
+    made = TASKS_ADDED.get(tx, guard.run) or 0
     if spec.depth > guard.max_depth or made >= guard.max_tasks:
         raise InvalidArguments(
             f"agents may add {guard.max_tasks} tasks to a run, {guard.max_depth} levels deep; "
             "do this work in the current task, or describe it in the result"
         )
-    tx.ledger.put_document("agent-made", guard.run, made + 1)
+    TASKS_ADDED.put(tx, guard.run, made + 1)
     return spec
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from outlive.graph import lookup, views
 from outlive.graph.views import BlockerResult, Detail, Entry, TaskView
-from outlive.model.events import Attempt, Event, attempts_in
+from outlive.model.events import AttemptRecord, Event, attempts_in
 from outlive.model.state import PHASES, Phase
 from outlive.model.task import STATUSES, Status, Task
 from outlive.model.values import (
@@ -111,7 +111,7 @@ class Reader:
 
         return self.session.run("read", read)
 
-    def attempts(self, task_id: str) -> builtins.list[Attempt]:
+    def attempts(self, task_id: str) -> builtins.list[AttemptRecord]:
         return attempts_in(self.history(task_id, checkpoints=False))
 
 

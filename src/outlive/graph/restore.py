@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from msgspec import MsgspecError, Raw, json
 
-from outlive.agents import CognitiveState, Lineage
+from outlive.agents import CognitiveState
 from outlive.graph.dump import (
     PAGE,
     AgentLine,
@@ -25,6 +25,7 @@ from outlive.model.state import Record
 from outlive.model.values import MIB, check_id, check_integer, check_seconds, check_text, to_json
 from outlive.store.contract import Row
 from outlive.store.ledger import Ledger, encode
+from outlive.store.records.graph import Lineage
 
 _ORDER = {kind: place for place, kind in enumerate(get_args(Line))}
 _BATCH_BYTES = 16 * MIB

@@ -26,7 +26,7 @@ class Event(Struct, frozen=True):
     data: dict[str, Any]
 
 
-class Attempt(Struct):
+class AttemptRecord(Struct):
     """One holder's time with a task."""
 
     task_id: str
@@ -38,9 +38,9 @@ class Attempt(Struct):
     facts: dict[str, Any] = field(default_factory=dict)
 
 
-def attempts_in(events: Iterable[Event]) -> list[Attempt]:
-    attempts: list[Attempt] = []
-    open_attempts: dict[str, Attempt] = {}
+def attempts_in(events: Iterable[Event]) -> list[AttemptRecord]:
+    attempts: list[AttemptRecord] = []
+    open_attempts: dict[str, AttemptRecord] = {}
     for event in events:
         if event.task_id is None or event.kind not in (*STARTS, *ENDINGS, "skipped"):
             continue
@@ -53,7 +53,9 @@ def attempts_in(events: Iterable[Event]) -> list[Attempt]:
                 attempt.facts |= event.data
         if event.kind in STARTS:
             attempts.append(
-                Attempt(event.task_id, event.epoch, event.actor, event.time, facts=dict(event.data))
+                AttemptRecord(
+                    event.task_id, event.epoch, event.actor, event.time, facts=dict(event.data)
+                )
             )
             open_attempts[event.task_id] = attempts[-1]
     return attempts

@@ -7,8 +7,8 @@ toml_plan   Outlive's own plan file
 importers   other tools' files
 loader      checking a plan, and storing it
 changes     loading a plan again
-following   loading an import again, after both sides may have moved on
-rehearsal   a dry run
+reimport    loading an import again, after both sides may have moved on
+dry_run     a dry run
 report      what a load did
 """
 

@@ -9,9 +9,9 @@ from outlive.model.errors import InvalidArguments, TaskGraphError
 from outlive.model.task import Spec, id_for
 from outlive.model.values import check_name, quoted, suggest
 from outlive.plans.changes import apply_plan
-from outlive.plans.following import apply_import
+from outlive.plans.dry_run import rolled_back
 from outlive.plans.plan import Plan, PlannedTask, Progress
-from outlive.plans.rehearsal import rehearsal
+from outlive.plans.reimport import apply_import
 from outlive.plans.report import LoadReport
 from outlive.store.session import Tx
 
@@ -22,7 +22,7 @@ def load(
     graph: Graph, plan: Plan, *, keep_done: bool = False, dry_run: bool = False, by: str = "user"
 ) -> LoadReport:
     """Add the plan's new tasks and update its unfinished ones, in one commit."""
-    with rehearsal(graph) if dry_run else nullcontext(graph) as target:
+    with rolled_back(graph) if dry_run else nullcontext(graph) as target:
         return _load(target, plan, keep_done, dry_run, check_name(by, "by"))
 
 

@@ -9,7 +9,7 @@ holders             knowing that a holder on this machine is dead
 moving              making an embedded store for a graph that moves in
 
 sqlite              the ledger in one SQLite file
-sqlite_connection   its SQL dialect; pins keeps its write-ahead log in place
+sqlite_connection   its SQL dialect; wal_lock keeps its write-ahead log in place
 files               the same, with one JSON file a task as the truth for its six fields
 taskfile            one such file's bytes
 changes             finding the files that changed

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from outlive.model.errors import TaskStorageError
-from outlive.store import pins
+from outlive.store import wal_lock
 from outlive.store.contract import FORMAT_VERSION, Row, check_format
 from outlive.store.ledger import encode
 
@@ -24,7 +24,7 @@ class UnsyncedCommit(TaskStorageError):
 class SqliteConnection:
     def __init__(self, path: str) -> None:
         self._path = path
-        self._pin: pins.Pin | None = None
+        self._pin: wal_lock.Pin | None = None
         try:
             self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         except sqlite3.Error as error:
@@ -60,7 +60,7 @@ class SqliteConnection:
                 self._db.executescript(script)
             except sqlite3.Error as error:
                 raise self._failure(error) from error
-        self._pin = pins.pin(self._path, self)
+        self._pin = wal_lock.pin(self._path, self)
 
     @property
     def in_transaction(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from outlive.model.errors import InvalidArguments
 from outlive.plans.importers.items import Item, Standing, describe, listed, parse_json, words
-from outlive.plans.importers.tidy import tidy
+from outlive.plans.importers.normalize import normalize
 from outlive.plans.plan import Plan
 
 _STATUSES: dict[str, Standing] = {"hooked": "started", "tombstone": "deleted"}
@@ -42,7 +42,7 @@ def read(plan: Plan, text: str) -> None:
                     plan.notes.append(f"Dropped the parent {other} of {item.id}: it is gone.")
             elif kind in ("conditional-blocks", "waits-for"):
                 item.park(f"its {kind} edge to {other[:80]} has no equivalent here")
-    tidy(plan, list(items.values()))
+    normalize(plan, list(items.values()))
 
 
 def _latest_rows(plan: Plan, text: str) -> dict[str, dict[str, Any]]:

@@ -6,7 +6,7 @@ import re
 from outlive.model.errors import InvalidArguments
 from outlive.plans.documents import read_text
 from outlive.plans.importers.items import Item, describe, listed, parse_json, words
-from outlive.plans.importers.tidy import tidy
+from outlive.plans.importers.normalize import normalize
 from outlive.plans.plan import Plan
 
 
@@ -36,7 +36,7 @@ def read(plan: Plan, text: str) -> None:
     for blocker, task in blocks:
         if task in named:
             named[task].blockers.append(blocker)
-    tidy(plan, items)
+    normalize(plan, items)
 
 
 def _task_files(folder: str) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
 from outlive.plans.importers.items import WIDE, Item, gate
-from outlive.plans.importers.tidy import tidy
+from outlive.plans.importers.normalize import normalize
 from outlive.plans.plan import Plan
 
 # Repeated groups are atomic, not possessive: before 3.11.5, Python matches those wrongly.
@@ -82,7 +82,7 @@ def read(plan: Plan, text: str) -> None:
             stages.append([])
         stages[-1].append(items[-1])
         in_stories = story
-    tidy(plan, items + _in_order(stages))
+    normalize(plan, items + _in_order(stages))
 
 
 def _phases(plan: Plan, text: str) -> list[_Phase]:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from outlive.plans.importers.items import Item, Standing, describe, listed, parse_json, words
-from outlive.plans.importers.tidy import tidy
+from outlive.plans.importers.normalize import normalize
 from outlive.plans.plan import Plan
 
 _STATUSES: dict[str, Standing] = {"review": "started"}
@@ -23,7 +23,7 @@ def read(plan: Plan, text: str) -> None:
         if isinstance(group, dict) and isinstance(group.get("tasks"), list):
             # Task Master moves an untagged list under `master`, and keys must outlast that.
             items += _tag(plan, "" if tag == "master" else f"{tag}/", group["tasks"])
-    tidy(plan, items)
+    normalize(plan, items)
 
 
 def _tag(plan: Plan, prefix: str, tasks: list[Any]) -> list[Item]:

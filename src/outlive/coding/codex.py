@@ -1,0 +1,89 @@
+"""Codex. It runs any command, inside a sandbox that can write only to its folder."""
+
+import re
+from datetime import date, datetime
+
+from outlive.coding.preset import Preset
+from outlive.coding.stream import Event, Stream, call_of, cause_of, output_of
+from outlive.store.records.coding import Usage
+
+_SANDBOX_REFUSALS = ("Read-only file system", "Operation not permitted")
+_RESET = re.compile(r"try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", re.I)
+
+
+class CodexStream(Stream):
+    structured = True
+    running_totals = ("tokens",)
+
+    def read(self, event: Event) -> str:
+        item = event.get("item") or {}
+        match event["type"], item.get("type"):
+            case "thread.started", _:
+                self.begin(event["thread_id"])
+            case "turn.completed", _:
+                usage = event["usage"]
+                self.usage = Usage(int(usage["input_tokens"]) + int(usage["output_tokens"]))
+            case "turn.failed", _:
+                message = event["error"]["message"]
+                text = self.fail(cause_of(message), message)
+                self.lifts = _reset_in(message)
+                return text
+            case "item.started", "command_execution":
+                return f"> {call_of('shell', item)}\n"
+            case "item.started", "mcp_tool_call":
+                return f"> {call_of(item['tool'], item['arguments'])}\n"
+            case "item.completed", _:
+                return self._finished(item)
+            case "error", _:  # it may yet recover
+                return f"warning: {event['message']}\n"
+        return ""
+
+    def _finished(self, item: Event) -> str:
+        match item["type"]:
+            case "agent_message":
+                return self.say(item["text"])
+            case "error":
+                return f"warning: {item['message']}\n"
+            case "file_change":
+                return "".join(f"> {each['kind']} {each['path']}\n" for each in item["changes"])
+            case "mcp_tool_call":
+                return output_of(item["error"]["message"] if item["error"] else _content(item))
+            case "command_execution":  # one that the sandbox refuses at once gives no event
+                output = item["aggregated_output"]
+                refused = item["exit_code"] and any(text in output for text in _SANDBOX_REFUSALS)
+                if refused or item["status"] == "declined":
+                    self.deny(call_of("shell", item))
+                return output_of(output)
+        return ""
+
+
+def _reset_in(message: str) -> float | None:
+    """It gives the local time, with no seconds, and with a date unless that is today."""
+    if not (found := _RESET.search(message)):
+        return None
+    day = f"{found[1]} {found[2]}" if found[1] else f"{date.today():%b %d %Y}"
+    return datetime.strptime(f"{day} {found[3]}", "%b %d %Y %I:%M %p").timestamp() + 60
+
+
+def _content(item: Event) -> object:
+    return (item["result"] or {}).get("content")
+
+
+PRESET = Preset(
+    command=("codex",),
+    args=(
+        *("exec", "--json", "--skip-git-repo-check"),
+        *("-c", 'sandbox_mode="workspace-write"'),
+        *("-c", 'approval_policy="never"'),
+        *("-c", "features.shell_snapshot=false"),  # it would write the environment to a file
+        *("-c", 'mcp_servers.outlive.command="outlive"'),
+        *("-c", 'mcp_servers.outlive.args=["mcp"]'),
+        *("-c", "mcp_servers.outlive.env_vars={variables}"),
+        *("-c", "mcp_servers.outlive.required=true"),
+        *("-c", "mcp_servers.outlive.startup_timeout_sec=60"),
+        *("-c", 'mcp_servers.outlive.default_tools_approval_mode="approve"'),
+    ),
+    start_args=("-",),
+    resume_args=("resume", "{conversation}", "-"),
+    stream=CodexStream,
+)

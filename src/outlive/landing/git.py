@@ -1,0 +1,126 @@
+"""Running git for an attempt."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from msgspec import Struct
+
+from outlive.attempt.attempt import Attempt, Interrupted, unsuccessful
+from outlive.model.state import Ending, Outcome
+from outlive.model.values import storable
+from outlive.store import disk
+
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.fsync=all",  # by default, git syncs neither loose objects nor refs
+    "core.fsyncMethod=fsync",
+    "core.filesRefLockTimeout=2000",
+    "reftable.lockTimeout=10000",  # one lock for all refs, which every worker needs
+    "commit.gpgSign=false",  # nobody is there to give a passphrase
+    "push.gpgSign=false",
+    "gc.auto=0",  # it would be killed halfway
+    "maintenance.auto=false",
+    "merge.verifySignatures=false",
+    "rerere.enabled=false",
+    "submodule.recurse=false",
+)
+_ENV = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+# Into files: the log is no place for its output, and the guardian keeps only the end of any.
+_CAPTURE = 'out=$1 err=$2; shift 2; exec git "$@" >"$out" 2>"$err"'
+_SLOWEST_REMOTE = 600.0
+_STALE_LOCK = 1.5  # git holds a ref's lock for a moment, and waits longer than this for one
+_ABSENT = (FileNotFoundError, NotADirectoryError)  # with reftables, refs/heads is a file
+
+
+class Answer(Struct, frozen=True):
+    code: int
+    out: str
+    err: str
+
+
+class GitFailed(Interrupted):
+    pass
+
+
+class Git:
+    """By default, in the user's checkout. `options` go before the command."""
+
+    def __init__(
+        self, attempt: Attempt, folder: str | None = None, options: Sequence[str] = ()
+    ) -> None:
+        self.attempt, self._folder, self._options = attempt, folder, options
+
+    def __call__(self, *args: str, ending: Ending = "gave_up", stdin: str | None = None) -> str:
+        """Its output. If it fails, the attempt has this `ending`."""
+        answer = self.ask(*args, stdin=stdin)
+        if answer.code:
+            raise failure(args[0], answer, ending)
+        return answer.out.removesuffix("\n")
+
+    def ask(self, *args: str, stdin: str | None = None) -> Answer:
+        attempt = self.attempt
+        files = [attempt.file(name, b"") for name in ("git-out", "git-err")]
+        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+        exit = attempt.run(
+            ["/bin/sh", "-c", _CAPTURE, "git", *files, *settings, *self._options, *args],
+            cwd=self._folder,
+            env=_ENV,
+            stdin=stdin,
+            idle=_SLOWEST_REMOTE if args[0] in ("ls-remote", "fetch", "push") else None,
+            timed=False,
+        )
+        if (exit.code < 0 or not exit.started) and (ending := unsuccessful("git", exit)):
+            raise Interrupted(ending)
+        return Answer(exit.code, *(os.fsdecode(Path(file).read_bytes()) for file in files))
+
+    def names(self, *args: str) -> list[str]:
+        """From a command that was given -z."""
+        return self(*args).split("\0")[:-1]
+
+    def commit_of(self, name: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "-q", f"{name}^{{commit}}").out.strip() or None
+
+    def contains(self, tip: str, commit: str) -> bool:
+        if tip == commit:
+            return True
+        answer = self.ask("merge-base", "--is-ancestor", commit, tip)
+        if answer.code > 1 and self.commit_of(commit):
+            raise failure("merge-base", answer)
+        return answer.code == 0
+
+
+def failure(command: str, answer: Answer, ending: Ending = "gave_up") -> GitFailed:
+    said = storable(answer.err or answer.out, 2000)
+    return GitFailed(Outcome(ending, f"git {command} failed: {said}"))
+
+
+def break_lock(path: str, age: float = _STALE_LOCK) -> None:
+    """Remove what a killed git left on a ref that only Outlive writes."""
+    with suppress(*_ABSENT):
+        if abs(time.time() - os.stat(f"{path}.lock").st_mtime) >= age:
+            os.unlink(f"{path}.lock")
+
+
+def sync_objects(git: Git, common: str, *revisions: str) -> None:
+    """Git syncs no folder, nor an object that some other git, with other settings, wrote first."""
+    listed = git("rev-list", "--objects", "--no-object-names", *revisions).split()
+    objects = os.path.join(common, "objects")
+    files = [os.path.join(objects, name[:2], name[2:]) for name in listed]
+    sync_all([*files, *{os.path.dirname(file) for file in files}, f"{objects}/pack", objects])
+
+
+def sync_ref(common: str, ref: str) -> None:
+    parts = ref.split("/")
+    paths = [os.path.join(common, *parts[:n]) for n in range(len(parts), 1, -1)]
+    sync_all([*paths, os.path.join(common, "reftable")])
+
+
+def sync_all(paths: Sequence[str]) -> None:
+    """Those that exist. What is packed was synced when it was."""
+    for path in paths:
+        with suppress(*_ABSENT):
+            disk.sync(path)

@@ -1,0 +1,1 @@
+"""Running one process tree. It knows nothing of tasks or leases."""

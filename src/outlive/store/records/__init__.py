@@ -1,0 +1,43 @@
+"""Every named record that the ledger keeps beside tasks, events and agents, with its type.
+
+A module here declares the records of one area. Their names and shapes are part of the format.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+if TYPE_CHECKING:
+    from outlive.store.session import Tx
+
+T = TypeVar("T")
+
+_AREAS = ("graph", "plans", "run", "coding", "landing", "evolution")
+
+
+class Kind(Generic[T]):
+    """Records of one type. With `of_task`, each is named by a task's id, and goes with it."""
+
+    def __init__(self, name: str, shape: type[T], *, of_task: bool = False) -> None:
+        self.name, self.shape, self.of_task = name, shape, of_task
+
+    def get(self, tx: "Tx", name: str) -> T | None:
+        return tx.ledger.document(self.name, name, self.shape)
+
+    def all(self, tx: "Tx") -> dict[str, T]:
+        return tx.ledger.documents(self.name, self.shape)
+
+    def put(self, tx: "Tx", name: str, value: T) -> None:
+        tx.ledger.put_document(self.name, name, value)
+
+    def drop(self, tx: "Tx", name: str) -> None:
+        tx.ledger.drop_document(self.name, name)
+
+    def lock(self, tx: "Tx", name: str) -> None:
+        """Keep out other writers of this record. Call it before a read that a write depends on."""
+        tx.ledger.db.exclude(f"{self.name} {name}")
+
+
+def declared() -> dict[str, Kind[Any]]:
+    """Every kind, by its stored name."""
+    modules = (import_module(f"{__name__}.{area}") for area in _AREAS)
+    return {k.name: k for module in modules for k in vars(module).values() if isinstance(k, Kind)}

@@ -1,0 +1,17 @@
+"""What the graph's operations keep."""
+
+from msgspec import Struct
+
+from outlive.model.policy import RestartPolicy
+from outlive.store.records import Kind
+
+
+class Lineage(Struct, frozen=True, omit_defaults=True):
+    restarts: int = 0
+    policy: RestartPolicy | None = None  # fixed by the first charge
+    charged: str | None = None  # the last agent whose death was charged with its lease,
+    unspent: bool = False  # and whether that restart has yet to produce a successor
+
+
+LINEAGES = Kind("lineage", Lineage)  # by the id of the first ancestor
+TASKS_ADDED = Kind("agent-made", int)  # by run: how many tasks its coding agents have added

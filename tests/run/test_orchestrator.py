@@ -1,0 +1,72 @@
+import threading
+
+import pytest
+
+from outlive import InvalidArguments
+from outlive.evolution import DeterministicScorer
+from outlive.run.orchestrator import ComponentDied, Orchestrator
+from outlive.run.routing import Profile, Roster
+from outlive.run.shell import Command
+from outlive.run.supervisor import Supervisor
+from outlive.settings import RunSettings
+from support.runs import one_store
+
+
+class Part:
+    def __init__(self, name="", stops=None, deaf=False):
+        self.name, self.stops, self.deaf = name, [] if stops is None else stops, deaf
+        self.done = threading.Event()
+
+    def run(self):
+        self.done.wait()
+
+    def stop(self):
+        self.stops.append(self.name)
+        if not self.deaf:
+            self.done.set()
+
+
+def test_components_stop_in_reverse_order():
+    orchestrator, stops = Orchestrator(), []
+    for name in "abc":
+        orchestrator.adopt(name, Part(name, stops))
+    assert orchestrator.shutdown() == []
+    assert (stops, orchestrator.death) == (["c", "b", "a"], None)
+
+
+def test_adopt_refuses_a_duplicate_a_missing_dependency_and_anything_during_shutdown():
+    orchestrator = Orchestrator()
+    orchestrator.adopt("a", Part())
+    with pytest.raises(InvalidArguments, match="already"):
+        orchestrator.adopt("a", Part())
+    with pytest.raises(InvalidArguments, match="needs store"):
+        orchestrator.adopt("b", Part(), ["a", "store"])
+    orchestrator.shutdown()
+    with pytest.raises(InvalidArguments, match="shutdown"):
+        orchestrator.adopt("c", Part())
+
+
+def test_one_that_does_not_stop_is_named_and_the_rest_still_stop():
+    orchestrator, first, deaf = Orchestrator(), Part(), Part(deaf=True)
+    orchestrator.adopt("first", first)
+    orchestrator.adopt("deaf", deaf)
+    assert orchestrator.shutdown(deadline=2) == ["deaf"]
+    assert first.done.is_set()
+    deaf.done.set()
+
+
+@one_store
+def test_a_component_that_dies_ends_the_run_loudly_and_charges_nothing(live):
+    class Broken(Command):
+        def run(self, attempt):
+            raise ZeroDivisionError("a bug")
+
+    class Deaf:
+        def __getattr__(self, name):
+            return lambda *_: None
+
+    task = live.create("a")
+    roster = Roster(live, [Profile("broken", Broken())], DeterministicScorer())
+    with pytest.raises(ComponentDied, match=r"crew.*a bug"):
+        Supervisor(live, RunSettings(), roster, Deaf()).run()
+    assert (live.show(task.id).phase, live.show(task.id).restarts) == ("requeued", 0)
