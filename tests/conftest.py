@@ -4,6 +4,9 @@
 """
 
 import os
+import re
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,11 +26,31 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def _move_home(patch, folders):
+    home = Path(tempfile.mkdtemp(prefix="home-", dir=folders.getbasetemp()))
+    patch.setenv("HOME", str(home))
+    patch.setenv("XDG_STATE_HOME", str(home / "state"))
+    return home
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _apart_from_the_machine(tmp_path_factory):
+    """No attempt, repository, workspace or settings around the tests can reach them."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if re.match("OUTLIVE_(?!TEST_)|GIT_|XDG_.*_HOME", name):
+                patch.delenv(name)
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        patch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path_factory.getbasetemp()))
+        _move_home(patch, tmp_path_factory)  # for fixtures that several tests share
+        yield
+
+
 @pytest.fixture(autouse=True)
-def _outside_any_attempt(monkeypatch):
-    for name in list(os.environ):
-        if name.startswith("OUTLIVE_") and not name.startswith("OUTLIVE_TEST_"):
-            monkeypatch.delenv(name)
+def home(tmp_path_factory):
+    """This test's own HOME, outside `tmp_path`. XDG_STATE_HOME is `state` in it."""
+    with pytest.MonkeyPatch.context() as patch:  # not `monkeypatch`, which a test may undo
+        yield _move_home(patch, tmp_path_factory)
 
 
 @pytest.fixture(scope="session")
