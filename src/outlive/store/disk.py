@@ -1,12 +1,15 @@
 """The file operations that durability rests on. Nothing else writes a file that must survive."""
 
+import errno
 import fcntl
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from outlive.model.errors import TaskStorageError
+
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)
+_VOLUME_FULL_SYNC_AND_WAIT = 3
 
 
 def write(path: str, data: bytes) -> None:
@@ -25,12 +28,43 @@ def sync(path: str) -> None:
     """Sync a file or a folder. Never call it again after a failure: it would falsely succeed."""
     fd = os.open(path, os.O_RDONLY)
     try:
-        if sys.platform == "darwin":
-            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
-        else:
-            os.fsync(fd)
+        _flush(fd)
     finally:
         os.close(fd)
+
+
+def sync_file_system(path: str) -> None:
+    """Sync all that anyone has written on the file system that holds this file or folder."""
+    import ctypes
+
+    libc = ctypes.CDLL(None, use_errno=True)
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        if hasattr(libc, "syncfs"):
+            failed = libc.syncfs(fd) and ctypes.get_errno()
+        elif hasattr(libc, "fsync_volume_np"):  # macOS
+            failed = libc.fsync_volume_np(fd, _VOLUME_FULL_SYNC_AND_WAIT)
+        else:
+            failed = errno.ENOSYS
+        if failed in _UNSUPPORTED:
+            os.sync()
+            _flush(fd)
+        elif failed:
+            raise OSError(failed, os.strerror(failed), path)
+    finally:
+        os.close(fd)
+
+
+def _flush(fd: int) -> None:
+    """On macOS, `fsync` alone leaves the data in the drive's cache."""
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        try:
+            fcntl.fcntl(fd, full_sync)
+            return
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+    os.fsync(fd)
 
 
 def rename(source: str, target: str) -> None:
