@@ -1,24 +1,16 @@
 import os
-import subprocess
 
 import pytest
 
 import outlive
 from outlive.store.finding import find_checkout, find_workspace
 from support.graphs import files_under, refused
-
-
-def git(folder, *args):
-    settings = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}
-    return subprocess.check_output(["git", *settings, *args], cwd=folder, env=env, text=True)
+from support.repositories import git, new_repository
 
 
 @pytest.fixture
 def repository(workspace):
-    git(workspace, "init", "-q")
-    git(workspace, "commit", "-q", "--allow-empty", "-m", "first")
-    return workspace
+    return new_repository(workspace)
 
 
 def test_reading_an_empty_workspace_creates_nothing(graph, workspace):

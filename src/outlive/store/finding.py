@@ -1,23 +1,28 @@
-"""Finding the workspace from a subfolder or a linked git worktree."""
+"""Finding the workspace from a subfolder, a linked git worktree or a task's worktree."""
 
 import os
+import stat
+from collections.abc import Callable
 
 from outlive.model.errors import TaskStorageError
+from outlive.store import disk
 from outlive.store.workspace import SETTINGS_FILE, STATE_FOLDER, is_within
+
+_WAY_BACK = "outlive-workspace"  # in the git folder of a task's worktree
+_SHARED = stat.S_ISVTX | stat.S_IWOTH  # the mode of /tmp
 
 
 def find_workspace(start: str) -> str:
     """The workspace that a folder belongs to, or else the place for a new one."""
     start = os.path.realpath(start)
-    opened = f"{STATE_FOLDER}/store"  # git never copies this, so a graph that has it is its own
-    checkout = _nearest(start, ".git", opened)
-    if checkout and not os.path.exists(f"{checkout}/{opened}") and (link := _link_of(checkout)):
+    top = _nearest(start, _is_checkout, _has_own_graph)
+    if top and not _has_own_graph(top) and (link := _link_of(top)):
         main = link[0]
         # A linked worktree shares the graph of the same place in the main checkout.
-        start = os.path.normpath(os.path.join(main, os.path.relpath(start, checkout)))
-        root = _nearest(start, STATE_FOLDER, SETTINGS_FILE, ".git") or main
+        same = os.path.normpath(os.path.join(main, os.path.relpath(start, top)))
+        root = _served_by(top) or _nearest(same, _is_checkout, _has_state, _has_settings) or main
     else:
-        root = _nearest(start, STATE_FOLDER, SETTINGS_FILE, ".git") or start
+        root = _nearest(start, _is_checkout, _has_state, _has_settings) or start
     _check_trusted(root, STATE_FOLDER, SETTINGS_FILE)
     return root
 
@@ -30,7 +35,7 @@ def find_checkout(start: str, root: str) -> str:
     linked, main, _ = found
     inside = os.path.relpath(root, main) if is_within(root, main) else "."
     same = os.path.normpath(os.path.join(linked, inside))
-    checkout = max(same, _nearest(start, SETTINGS_FILE, ".git") or linked, key=len)
+    checkout = max(same, _nearest(start, _has_settings, _is_checkout) or linked, key=len)
     _check_trusted(checkout, SETTINGS_FILE)
     return checkout
 
@@ -43,17 +48,38 @@ def name_of_place(path: str, root: str) -> str:
     return path.removeprefix(root.rstrip("/") + "/").lstrip("/")
 
 
+def top_of_checkout(folder: str) -> str | None:
+    """The git checkout that a folder is in, unless that is a shared or home folder above it."""
+    return _nearest(folder, _is_checkout)
+
+
 def git_folder_of(worktree: str) -> str:
     """The folder that its `.git` file names."""
-    with open(os.path.join(worktree, ".git"), "rb") as file:
-        return os.path.join(worktree, os.fsdecode(file.read().removeprefix(b"gitdir:").strip()))
+    return _path_in(os.path.join(worktree, ".git"), b"gitdir:")
+
+
+def mark_task_worktree(worktree: str, root: str) -> None:
+    """Make a command that is typed in this worktree, wherever it lies, find the workspace."""
+    git = os.path.realpath(git_folder_of(worktree))
+    disk.write(os.path.join(git, _WAY_BACK), os.fsencode(os.path.relpath(root, git)) + b"\n")
+
+
+def _served_by(worktree: str) -> str | None:
+    """The workspace that made this linked worktree for its own use, if one did."""
+    try:
+        root = os.path.realpath(_path_in(os.path.join(git_folder_of(worktree), _WAY_BACK)))
+    except OSError:
+        return None
+    return root if _has_state(root) else None
 
 
 def _borrower(folder: str, root: str) -> tuple[str, str, str] | None:
-    """The linked worktree that this folder is in, its main checkout, and its name."""
-    linked = _nearest(folder, ".git")
-    # A task's worktree is only visited, and one with a graph of its own borrows nothing.
-    if not linked or STATE_FOLDER in linked.split(os.sep) or is_within(root, linked):
+    """The person's linked worktree that this folder is in, its main checkout, and its name."""
+    linked = top_of_checkout(folder)
+    # One with a graph of its own borrows nothing, and a task's worktree is only visited.
+    if not linked or is_within(root, linked):
+        return None
+    if STATE_FOLDER in linked.split(os.sep) or _served_by(linked):
         return None
     link = _link_of(linked)
     return (linked, *link) if link else None
@@ -69,22 +95,61 @@ def _check_trusted(folder: str, *names: str) -> None:
             )
 
 
-def _nearest(folder: str, *names: str) -> str | None:
-    """The closest folder, this one or above, that holds one of the names."""
-    while not any(os.path.lexists(os.path.join(folder, name)) for name in names):
-        if folder == os.path.dirname(folder):
+def _nearest(folder: str, *signs: Callable[[str], bool]) -> str | None:
+    """The closest folder, this one or above, that shows one of the signs."""
+    while not any(sign(folder) for sign in signs):
+        below, folder = folder, os.path.dirname(folder)
+        if folder == below or _is_ceiling(folder):
             return None
-        folder = os.path.dirname(folder)
     return folder
+
+
+def _is_ceiling(folder: str) -> bool:
+    """Whether a folder holds unrelated things, so that what lies below it is no part of it."""
+    listed = os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)
+    if folder in (os.path.realpath(each) for each in listed if os.path.isabs(each)):
+        return True
+    if folder == os.path.realpath(os.path.expanduser("~")):
+        return not _has_settings(folder)
+    try:
+        return os.stat(folder).st_mode & _SHARED == _SHARED
+    except OSError:
+        return False
+
+
+def _is_checkout(folder: str) -> bool:
+    """An empty `.git` makes no repository, and the state folder's only keeps `git clean` away."""
+    git = os.path.join(folder, ".git")
+    if os.path.basename(folder) == STATE_FOLDER:
+        return False
+    return os.path.lexists(f"{git}/HEAD") or (os.path.isfile(git) and os.path.getsize(git) > 0)
+
+
+def _has_state(folder: str) -> bool:
+    return os.path.lexists(os.path.join(folder, STATE_FOLDER))
+
+
+def _has_settings(folder: str) -> bool:
+    return os.path.lexists(os.path.join(folder, SETTINGS_FILE))
+
+
+def _has_own_graph(folder: str) -> bool:
+    return os.path.exists(os.path.join(folder, STATE_FOLDER, "store"))  # git never copies this
 
 
 def _link_of(folder: str) -> tuple[str, str] | None:
     """If this is the top of a linked git worktree: its main checkout, and git's name for it."""
     try:
         git = git_folder_of(folder)
-        with open(os.path.join(git, "commondir"), "rb") as file:
-            common = os.path.realpath(os.path.join(git, os.fsdecode(file.read().strip())))
+        common = os.path.realpath(_path_in(os.path.join(git, "commondir")))
     except OSError:
         return None
     main = os.path.dirname(common) if os.path.basename(common) == ".git" else common
     return main, os.path.basename(git)
+
+
+def _path_in(file: str, label: bytes = b"") -> str:
+    """The path that a one-line file holds, which may be relative to the file's folder."""
+    with open(file, "rb") as opened:
+        named = os.fsdecode(opened.read().removeprefix(label).strip())
+    return os.path.join(os.path.dirname(file), named)
