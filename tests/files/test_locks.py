@@ -104,3 +104,63 @@ def test_handles_leave_no_descriptor_open(workspace, store, closed):
     use()
     gc.collect()
     assert psutil.Process().num_fds() <= before
+
+
+def has_notice(files):
+    found = (files.state / ".tasks.lock").stat()
+    return found.st_atime_ns < found.st_mtime_ns
+
+
+def test_a_process_that_lets_go_cannot_overtake_one_that_has_waited(
+    live, children, files, monkeypatch
+):
+    monkeypatch.setattr(lock, "_NOTICE_LASTS", 60 * 10**9)  # however busy this machine is
+    live.create("first")
+    child = children.start(lambda graph, me: me.hear() or graph.create("waited").id)
+    with live.transaction():
+        child.tell()
+        wait_until(lambda: has_notice(files))
+    live.create("came later")
+    assert [task.subject for task in live.list()] == ["first", "waited", "came later"]
+    assert not has_notice(files)
+
+
+def test_threads_that_have_waited_go_in_the_order_that_they_came(graph):
+    waiting = graph.session.store._threads._waiting
+    with ThreadPoolExecutor(5) as pool:
+        with graph.transaction():
+            for n in range(5):
+                pool.submit(graph.create, str(n))
+                wait_until(lambda n=n: len(waiting) > n)
+        graph.create("5")
+    assert [task.subject for task in graph.list()] == list("012345")
+
+
+@pytest.mark.parametrize("fate", [signal.SIGSTOP, signal.SIGKILL])
+def test_a_waiter_that_is_stopped_or_killed_blocks_nobody(live, children, files, fate):
+    live.create("first")
+    child = children.start(lambda graph, me: me.hear() or graph.create("never"))
+    with live.transaction():
+        child.tell()
+        wait_until(lambda: has_notice(files))
+        child.signal(fate)
+        gone = (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE)
+        wait_until(lambda: psutil.Process(child.pid).status() in gone)
+    live.create("second")
+    assert [task.subject for task in live.list()] == ["first", "second"]
+
+
+@pytest.mark.parametrize("used", [True, False])
+def test_repair_mends_a_lock_that_is_a_stale_folder(workspace, store, files, used):
+    if used:
+        with outlive.open(workspace, store) as graph:
+            graph.create("task")
+        (files.state / ".tasks.lock").unlink()
+    (files.state / ".tasks.lock/owner").mkdir(parents=True)
+    with outlive.open(workspace, store) as graph:
+        with refused("task_storage_error", "check --repair"):
+            graph.create("refused")
+        assert "is a folder" in graph.check()[0]
+        assert "moved it" in graph.check(repair=True)[0]
+        graph.create("task")
+        assert (graph.check(), len(graph.list())) == ([], 1 + used)

@@ -4,7 +4,6 @@ import os
 import sys
 import tempfile
 from contextlib import nullcontext
-from typing import BinaryIO, cast
 
 import click
 from msgspec.structs import asdict
@@ -15,13 +14,6 @@ from outlive.graph.export import Totals, export, is_export, load_export
 from outlive.model.errors import InvalidArguments
 from outlive.plans.dry_run import rolled_back
 from outlive.store import disk
-
-
-class _Terminal:
-    """Standard output, for whole lines of JSON."""
-
-    def write(self, line: bytes) -> None:
-        sys.stdout.buffer.write(printable_json(line))
 
 
 @command("export")
@@ -38,7 +30,12 @@ def export_command(call: Call, file: str) -> None:
     """
     call.people_only()
     if file == "-":
-        export(call.graph, cast(BinaryIO, _Terminal()))
+        # While a snapshot is open the ledger's log can only grow, so no reader may prolong it.
+        with tempfile.TemporaryFile() as spool:
+            with disk.blaming(tempfile.gettempdir()):
+                export(call.graph, spool)
+            spool.seek(0)
+            sys.stdout.buffer.writelines(map(printable_json, spool))
         return
     path = os.path.realpath(file)
     if os.path.exists(path) and not (os.path.isfile(path) and _may_replace(path)):

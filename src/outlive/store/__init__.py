@@ -5,6 +5,7 @@ session             running an operation in a transaction
 ledger              every query, written once for all stores; schema/ has the tables
 workspace           the folder, and which store it remembers
 finding             finding it from a subfolder or a linked git worktree
+git_clean           keeping `git clean` away from it
 holders             knowing that a holder on this machine is dead
 moving              making an embedded store for a graph that moves in
 
@@ -16,7 +17,7 @@ changes             finding the files that changed
 staging             committing them together with the ledger
 postgres/           the ledger on PostgreSQL, for many machines
 
-lock                the one lock for an embedded graph
+lock                the one lock for an embedded graph, taken in turn
 listener, inotify   waking up when it changes
 disk                the file operations that durability rests on
 forks               keeping a fork from sharing connections and locks

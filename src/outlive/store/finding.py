@@ -58,6 +58,16 @@ def git_folder_of(worktree: str) -> str:
     return _path_in(os.path.join(worktree, ".git"), b"gitdir:")
 
 
+def common_git_folder(top: str) -> str:
+    """The git folder that this checkout shares with its linked worktrees."""
+    git = os.path.join(top, ".git")
+    if not os.path.isdir(git):
+        git = git_folder_of(top)
+    if os.path.exists(pointer := os.path.join(git, "commondir")):
+        git = _path_in(pointer)
+    return os.path.realpath(git)
+
+
 def mark_task_worktree(worktree: str, root: str) -> None:
     """Make a command that is typed in this worktree, wherever it lies, find the workspace."""
     git = os.path.realpath(git_folder_of(worktree))
@@ -140,9 +150,10 @@ def _has_own_graph(folder: str) -> bool:
 def _link_of(folder: str) -> tuple[str, str] | None:
     """If this is the top of a linked git worktree: its main checkout, and git's name for it."""
     try:
-        git = git_folder_of(folder)
-        common = os.path.realpath(_path_in(os.path.join(git, "commondir")))
+        git, common = git_folder_of(folder), common_git_folder(folder)
     except OSError:
+        return None
+    if os.path.realpath(git) == common:  # a submodule
         return None
     main = os.path.dirname(common) if os.path.basename(common) == ".git" else common
     return main, os.path.basename(git)

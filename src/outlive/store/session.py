@@ -1,10 +1,13 @@
 """Running an operation in a transaction: its own, or the one that this thread already has open."""
 
+import copy
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from msgspec import DecodeError
@@ -12,7 +15,15 @@ from msgspec import DecodeError
 from outlive.model.errors import InvalidArguments, TaskGraphError, TaskStorageError
 from outlive.model.state import State
 from outlive.model.task import Task
-from outlive.store.contract import BadTasks, Conflict, Mode, Row, TaskStore
+from outlive.store.contract import (
+    PATIENCE,
+    BadTasks,
+    Conflict,
+    Mode,
+    Row,
+    TaskStore,
+    outage_patience,
+)
 from outlive.store.holders import Holders
 from outlive.store.ledger import Ledger, encode
 
@@ -29,7 +40,7 @@ _INTERRUPTS = (KeyboardInterrupt, SystemExit)
 class Tx:
     """What an operation works with."""
 
-    __slots__ = ("after_commit", "holders", "ledger", "mode", "now", "pid")
+    __slots__ = ("after_commit", "coroutine", "holders", "ledger", "mode", "now", "pid")
 
     def __init__(self, ledger: Ledger, mode: Mode, clock: Clock | None, holders: Holders) -> None:
         self.ledger = ledger
@@ -38,6 +49,7 @@ class Tx:
         self.holders = holders
         self.after_commit: list[Callable[[], object]] = []
         self.pid = os.getpid()
+        self.coroutine: object = None  # the asyncio task whose `with` block this is
 
     def log(
         self, kind: str, state: State | None, actor: str, data: dict[str, Any] | None = None
@@ -74,6 +86,13 @@ class Session:
         self._injected = None if self.clock is time.time else self.clock
         self._adopt_edits = adopt
         self._open = _Open()
+        self._patient = False
+
+    def patient(self) -> "Session":
+        """This session as the work of an attempt uses it: it waits out a busy or absent store."""
+        same = copy.copy(self)
+        same._patient = True
+        return same
 
     @property
     def in_transaction(self) -> bool:
@@ -129,6 +148,7 @@ class Session:
         try:
             tx = self._begin(mode)
             try:
+                tx.coroutine = _running_coroutine()
                 yield tx
             except BaseException:
                 self._rollback(tx)
@@ -148,9 +168,16 @@ class Session:
         return tx if tx is not None and tx.pid == os.getpid() else None
 
     def _begin(self, mode: Mode) -> Tx:
-        ledger = self.store.begin(mode, self.adopt)
+        if self._patient:
+            ledger = copy_context().run(self._begin_patiently, mode)
+        else:
+            ledger = self.store.begin(mode, self.adopt)
         self._open.tx = Tx(ledger, mode, self._injected, self.holders)
         return self._open.tx
+
+    def _begin_patiently(self, mode: Mode) -> Ledger:
+        outage_patience.set(PATIENCE)
+        return self.store.begin(mode, self.adopt)
 
     def _commit(self, tx: Tx) -> None:
         self._open.tx = None
@@ -172,9 +199,24 @@ def _unreadable(error: DecodeError) -> TaskStorageError:
     return TaskStorageError(f"a record in the ledger is damaged ({error}); run `outlive check`")
 
 
+def _running_coroutine() -> object:
+    if (asyncio := sys.modules.get("asyncio")) is None:
+        return None
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return None
+
+
 @contextmanager
 def _nested(tx: Tx, mode: Mode) -> Iterator[None]:
     """A refusal inside a transaction changes nothing, even if the caller catches it and goes on."""
+    # Joining would tie this call to another's rollback, and waiting would stop the event loop.
+    if tx.coroutine is not None and tx.coroutine is not _running_coroutine():
+        raise InvalidArguments(
+            "another coroutine has a transaction or snapshot open on this graph; "
+            "do not await inside one"
+        )
     if mode == "read":
         yield
         return

@@ -12,10 +12,11 @@ from contextlib import suppress
 from msgspec import DecodeError
 
 from outlive.model.errors import TaskStorageError
-from outlive.store import disk, forks, lock
+from outlive.store import disk, forks
 from outlive.store.contract import Adopt, Listener, Mode
+from outlive.store.git_clean import guard_state_folder
 from outlive.store.ledger import Ledger
-from outlive.store.lock import GraphLock
+from outlive.store.lock import GraphLock, ThreadQueue
 from outlive.store.sqlite_connection import CorruptLedger, SqliteConnection, UnsyncedCommit
 from outlive.store.workspace import Workspace
 
@@ -25,7 +26,7 @@ class SqliteTaskStore:
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.mutex = threading.RLock()  # threads take turns here, and processes at the flock
+        self._make_mutex()
         self._path = workspace.path("ledger.db")
         self._lock: GraphLock | None = None
         self._locked = False
@@ -37,8 +38,7 @@ class SqliteTaskStore:
         return self._inode != 0 or self.workspace.present_store() is not None
 
     def begin(self, mode: Mode, adopt: Adopt) -> Ledger:
-        if not self.mutex.acquire(timeout=lock.LOCK_TIMEOUT):
-            raise TaskStorageError("another thread has kept a transaction open for too long")
+        self._waited = self._threads.acquire()
         try:
             if mode == "read" and not self.exists():
                 return self._begin_empty()
@@ -88,12 +88,13 @@ class SqliteTaskStore:
         return FolderListener(self.workspace)
 
     def check(self, adopt: Adopt, *, repair: bool) -> list[str]:
-        if not self.exists():
-            return []
         with self.mutex, disk.storage_errors():
+            notes = self._check_lock(repair=repair)
+            if not self.exists() or (notes and not repair):
+                return notes
             try:
                 self._take_lock()
-                return self._check(adopt, repair=repair)
+                return notes + self._check(adopt, repair=repair)
             except BaseException:
                 self._disconnect()
                 raise
@@ -110,13 +111,18 @@ class SqliteTaskStore:
 
     def forked(self) -> None:
         self._let_go()
-        self.mutex = threading.RLock()
+        self._make_mutex()
 
     @property
     def db(self) -> SqliteConnection:
         if self._db is None:
             raise TaskStorageError("the graph was closed, or forked, inside this transaction")
         return self._db
+
+    def _make_mutex(self) -> None:
+        self.mutex = threading.RLock()  # threads take turns here, and processes at the flock
+        self._threads = ThreadQueue(self.mutex)
+        self._waited = 0.0  # by the thread that has the mutex
 
     def _begin(self, mode: Mode, adopt: Adopt) -> Ledger:
         if mode != "read":
@@ -188,6 +194,16 @@ class SqliteTaskStore:
             "or start afresh with `outlive check --repair`"
         )
 
+    def _check_lock(self, *, repair: bool) -> list[str]:
+        path = self.workspace.path(".tasks.lock")
+        if not os.path.isdir(path):
+            return []
+        problem = f"{path} is a folder, which another program left as its lock"
+        if not repair:
+            return [problem]
+        # With the slash only a folder moves, and not the lock that another repair has just made.
+        return [f"{problem}; moved it to {self._set_aside(f'{path}/')}"]
+
     def _check(self, adopt: Adopt, *, repair: bool) -> list[str]:
         try:
             self._ensure_connected()
@@ -218,10 +234,11 @@ class SqliteTaskStore:
     def _set_aside(self, path: str) -> str:
         stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         folder = self.workspace.folder("damaged")
-        kept = os.path.join(folder, f"{stamp}-{os.path.basename(path)[:200]}")
+        parent, name = os.path.split(path.rstrip("/"))
+        kept = os.path.join(folder, f"{stamp}-{name[:200]}")
         disk.rename(path, kept)
         disk.sync(folder)
-        disk.sync(os.path.dirname(path))
+        disk.sync(parent)
         return kept
 
     def _take_lock(self) -> None:
@@ -230,8 +247,9 @@ class SqliteTaskStore:
         if self._lock is None:
             path = self.workspace.path(".tasks.lock")
             self.workspace.folder()
+            guard_state_folder(self.workspace)
             self._lock = GraphLock(path)
-        self._lock.acquire()
+        self._lock.acquire(waited=self._waited)
         self._locked = True
 
     def _drop_lock(self) -> None:

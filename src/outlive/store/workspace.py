@@ -10,6 +10,7 @@ from outlive.store import disk
 STATE_FOLDER = ".agent_tutorial"
 SETTINGS_FILE = "outlive.toml"
 LOST_MARKER = "ledger-lost"
+IGNORE_ALL = b"*\n"  # the state folder's own .gitignore
 EMBEDDED = ("files", "sqlite")
 
 
@@ -50,7 +51,7 @@ class Workspace:
                     self.folder(*parts[:-1])
                 disk.make_folder(path)
                 if not parts and not os.path.exists(self.path(".gitignore")):
-                    disk.replace(self.path(".gitignore"), b"*\n")
+                    disk.replace(self.path(".gitignore"), IGNORE_ALL)
         return path
 
     def ledger_was_lost(self) -> bool:

@@ -12,11 +12,13 @@ from functools import lru_cache
 from hashlib import blake2b
 from itertools import count
 
+from psycopg.pq.abc import PGresult
+
 from outlive.model.errors import TaskStorageError
 from outlive.store import lock
-from outlive.store.contract import Mode, Row, check_format
+from outlive.store.contract import Mode, Row, check_format, outage_patience
 from outlive.store.postgres.url import Address
-from outlive.store.postgres.wire import Statement, Wire, array, literal, rows_of, statement
+from outlive.store.postgres.wire import Locked, Statement, Wire, array, literal, rows_of, statement
 
 # Seconds for which a client may sit on its locks in silence. A large load computes between steps.
 IDLE_WRITE, IDLE_SHAPE = 5.0, 60.0
@@ -81,6 +83,7 @@ class PostgresConnection:
         self._batches: dict[str, tuple[bytes, dict[object, Row]]] = {}
         self._riders: list[tuple[Statement, list[list[Row]]]] = []  # reads for the next trip
         self._begun = False
+        self._patient_until = 0.0
         self._spoiled: TaskStorageError | None = None
         self._offset = 0.0  # the server's clock, less our monotonic one
         self._horizon = 0  # of this snapshot: every event up to here had been committed or dropped
@@ -89,6 +92,7 @@ class PostgresConnection:
         self.mode, self._spoiled, self._horizon = mode, None, 0
         self._begun = self.wrote = self.logged = False
         self._held, self._batches, self._riders = [], {}, []
+        self._patient_until = time.monotonic() + outage_patience.get()
         if mode == "shape":
             self.flush()
 
@@ -227,7 +231,7 @@ class PostgresConnection:
         steps += [rider for rider, _ in riders]
         first, self._begun = not self._begun, True
         try:
-            results = self.wire.trip([*self._opening(), *steps, _CLOCK] if first else steps)
+            results = self._first_trip(steps) if first else self.wire.trip(steps)
             if first:
                 ((now, version),) = rows_of(results.pop())
                 self._offset = now - time.monotonic()
@@ -240,6 +244,16 @@ class PostgresConnection:
         for _, answer in reversed(riders):
             answer.append(rows_of(results.pop()))
         return [] if query is None else rows_of(results[-1])
+
+    def _first_trip(self, steps: list[Statement]) -> list[PGresult]:
+        """Nothing has been read yet, so a patient caller can start again after a timeout."""
+        while True:
+            try:
+                return self.wire.trip([*self._opening(), *steps, _CLOCK])
+            except Locked:
+                if time.monotonic() >= self._patient_until:
+                    raise
+            self.wire.ask("ROLLBACK")
 
     def _opening(self) -> list[Statement]:
         if self.mode == "read":

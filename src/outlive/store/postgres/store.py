@@ -11,6 +11,7 @@ from msgspec import MsgspecError
 from outlive.model.errors import TaskStorageError
 from outlive.store import disk, forks, lock
 from outlive.store.contract import Adopt, Listener, Mode, outage_patience
+from outlive.store.git_clean import guard_state_folder
 from outlive.store.ledger import Ledger
 from outlive.store.postgres import schema
 from outlive.store.postgres.connection import PostgresConnection
@@ -58,7 +59,7 @@ class PostgresTaskStore:
             empty.prepare()
             self._open.empty = True
             return Ledger(empty)
-        if not self._turns.acquire(timeout=lock.LOCK_TIMEOUT):
+        if not self._turns.acquire(timeout=lock.longest_wait()):
             raise TaskStorageError("other threads have kept transactions open for too long")
         try:
             db = self._open.db = self._take()
@@ -205,6 +206,7 @@ class PostgresTaskStore:
         if not self._remembered:
             if workspace.remembered_store() is None:
                 workspace.remember_store(self.name)
+            guard_state_folder(workspace)
             self._remembered = True
 
     def _commit(self, db: PostgresConnection) -> None:

@@ -49,6 +49,10 @@ class Away(TaskStorageError):
     """The server cannot be reached now, for a reason that may pass."""
 
 
+class Locked(TaskStorageError):
+    """The server gave up waiting for a lock."""
+
+
 class Wire:
     def __init__(self, address: Address) -> None:
         self.name = address.name
@@ -174,7 +178,7 @@ class Wire:
         if code in (b"40001", b"40P01"):
             return Conflict(f"{self.name}: {cause}; try again")
         if code == b"55P03":
-            return TaskStorageError(
+            return Locked(
                 f"{self.name} is locked by a transaction that has been open for too long; "
                 "let it finish, or find it in pg_stat_activity and end it, then try again"
             )
