@@ -1,4 +1,5 @@
 import json
+import os
 import re
 
 import pytest
@@ -88,28 +89,81 @@ def test_claude_code(graph):
     assert shown(graph, "p/2").owner == "coder"
 
 
-def test_spec_kit(graph):
-    report = load_path(graph, FIXTURES / "tasks.md")
-    waves = []
-    while ready := [entry.view.key for entry in graph.ready()]:
-        waves.append(" ".join(key.removeprefix("p/") for key in ready))
-        do(graph, *ready)
-    assert waves == ["T002 T003", "T004", "T010", "T011 T011a", "T012 T020", "T030"]
-    assert graph.counts()["done"] == report.added == 15
-    assert shown(graph, "T011").subject == "Model a dish"
-    assert "one for dishes" in shown(graph, "T004").description
-    assert "A guest sees the menu" in shown(graph, "T012").description
-    assert report.notes == ["Dropped line 35: its box has no task id."]
+def test_ralph(graph):
+    stories = [
+        {"id": "US-4", "title": "Drink", "passes": False},
+        {"id": "US-2", "title": "Pour", "priority": 10, "passes": False, "dependsOn": ["US-3"]},
+        {"id": "US-1", "title": "Boil", "priority": 1, "passes": True, "notes": ""},
+        {"id": "US-3", "title": "Steep", "priority": 2, "passes": False, "description": "Wait."}
+        | {"acceptanceCriteria": ["It is brown", "It is hot"], "notes": "No bags"},
+    ]
+    file = {"project": "Tea", "userStories": stories}
+    assert load_text(graph, "prd.json", json.dumps(file)).kind == "ralph"
+    assert outline(graph) == {
+        "US-1": "done",
+        "US-3": "ready US-1",
+        "US-2": "blocked US-3",
+        "US-4": "blocked US-2",
+    }
+    assert shown(graph, "US-3").description == (
+        "Wait.\n\n## Acceptance criteria\n\n- It is brown\n- It is hot\n\n## Notes\n\nNo bags"
+    )
 
 
-def test_a_box_ticked_out_of_turn_lets_nothing_jump_the_queue(graph):
-    load_text(graph, "tasks.md", "- [ ] T1 a\n- [x] T2 b\n- [ ] T3 c\n")
-    assert [entry.view.key for entry in graph.ready()] == ["p/T1"]
+@pytest.mark.parametrize(
+    "wrap", [list, lambda rows: {"tasks": rows}, lambda rows: {"phases": [{"tasks": rows}]}]
+)
+def test_ralph_stories_with_no_ids_or_under_another_name(graph, wrap):
+    rows = [{"description": "Boil", "passes": True}, {"description": "Pour", "passes": False}]
+    load_text(graph, "list.json", json.dumps(wrap(rows)))
+    assert outline(graph) == {"boil": "done", "pour": "ready boil"}
 
 
-def test_a_stated_blocker_beats_the_implied_order(graph):
-    report = load_text(graph, "tasks.md", "- [ ] T1 a (depends on T2)\n- [ ] T2 b\n")
-    assert (outline(graph)["T1"], outline(graph)["T2"], report.held) == ("blocked T2", "ready", {})
+def test_github(graph):
+    def row(number, **fields):
+        url = f"https://example.com/a/b/issues/{number}"
+        return {"number": number, "title": f"Issue {number}", "state": "OPEN", "url": url} | fields
+
+    elsewhere = row(1) | {"url": "https://example.com/a/c/issues/1"}
+    rows = [
+        row(12, blockedBy={"nodes": [elsewhere]}),
+        row(11, blockedBy={"nodes": [row(3), row(99, state="CLOSED")]}, parent=row(10)),
+        row(10),
+        row(4, body="Like #1.\r\nBlocked by #2 and #3", labels=[{"name": "bug"}]),
+        row(3, assignees=[{"login": "someone"}]),
+        row(2, state="CLOSED", stateReason="NOT_PLANNED"),
+        row(1, state="CLOSED", stateReason="COMPLETED"),
+    ]
+    load_text(graph, "issues.json", json.dumps(rows))
+    assert list(outline(graph).items()) == [
+        ("1", "done"),
+        ("2", "done"),
+        ("3", "ready"),
+        ("4", "blocked 2 3"),
+        ("10", "blocked 11"),
+        ("11", "blocked 3"),
+        ("12", "held"),
+    ]
+    assert (shown(graph, "p/1").skipped, shown(graph, "p/2").skipped) == (False, True)
+    assert "#1.\nBlocked by #2 and #3\n\n## Labels\n\nbug" in shown(graph, "p/4").description
+
+
+@pytest.mark.parametrize("database", ["beads.db", "embeddeddolt/shop/.dolt/noms/manifest"])
+def test_a_beads_file_that_is_older_than_its_database_says_so(graph, workspace, database):
+    (workspace / database).parent.mkdir(parents=True, exist_ok=True)
+    (workspace / database).touch()
+    os.utime(workspace / database, (0, 0))
+    assert load_issues(graph, issue("a")).notes == []
+    os.utime(workspace / database, (2**32, 2**32))
+    assert "bd export | outlive load -" in load_issues(graph, issue("a")).notes[0]
+
+
+def test_beads_from_a_pipe_is_the_plan_of_its_file(cli, workspace):
+    text = (FIXTURES / "issues.jsonl").read_text()
+    (workspace / ".beads").mkdir()
+    (workspace / ".beads/issues.jsonl").write_text(text)
+    cli("load", ".beads/issues.jsonl")
+    assert "0 new tasks, 7 unchanged" in cli("load", "-", input=text).stdout
 
 
 def test_a_cycle_is_cut_and_the_task_that_lost_a_blocker_is_held(graph):
@@ -169,9 +223,10 @@ def test_a_bom_crlf_blank_lines_and_the_case_of_a_status_change_nothing(graph, w
 @pytest.mark.parametrize(
     ("file", "text", "saying"),
     [
-        ("notes.txt", "hello", "Spec Kit tasks.md, an Outlive plan (.toml), a Beads"),
+        ("notes.txt", "hello", "an Outlive plan (.toml), a Markdown checklist, a Beads"),
         ("package.json", '{"name": "x"}', "outlive export"),
-        ("README.md", "- [ ] buy milk", "- [ ] T012"),
+        ("README.md", "- buy milk", "lines like `- [ ] Create"),
+        ("issues.json", '[{"number": 1}]', "gh issue list"),
         ("issues.jsonl", '{"id": "a", "title": "a"}\n<<<<<<< HEAD', "line 2 is not valid JSON"),
         ("tasks.json", '{"tasks": [\n{"id": 1},]}', "line 2"),
         ("tasks.json", '{"tasks": []}', "has no tasks"),

@@ -17,15 +17,16 @@ keep_done_option = click.option(
 
 
 @command("load", identity=True)
-@click.argument("file", type=click.Path())
+@click.argument("file", type=click.Path(allow_dash=True))
 @name_option
 @keep_done_option
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
 def load_command(call: Call, file: str, name: str | None, keep_done: bool, dry_run: bool) -> None:
     """Add a plan, or another tool's tasks, all or nothing.
 
-    FILE is a plan (.toml), a Beads issues.jsonl, a Task Master tasks.json, a Spec Kit tasks.md,
-    or a folder of Claude Code tasks.
+    FILE is a plan (.toml), a Markdown checklist (Spec Kit, Kiro, OpenSpec or plain), a Beads
+    issues.jsonl, a Ralph prd.json, a Task Master tasks.json, the JSON of `gh issue list`, or a
+    folder of Claude Code tasks. `-` is standard input.
 
     Loading again adds new tasks and updates unfinished ones. It never repeats or undoes work.
     A file made by `outlive export` is restored whole, into an empty workspace.

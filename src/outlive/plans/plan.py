@@ -39,6 +39,7 @@ class Plan(Struct):
     source: str  # the file, as the user named it
     name: str
     tasks: list[PlannedTask] = field(default_factory=list)
+    context: str = ""  # what every agent is told
     tool: str | None = None  # the other tool that wrote the file, if it is an import
     gone_is_finished: bool = False  # that tool deletes the tasks that it has finished
     progress: dict[str, Progress] = field(default_factory=dict)  # by key

@@ -7,21 +7,25 @@ from outlive.graph.export import is_export
 from outlive.model.errors import InvalidArguments
 from outlive.plans import toml_plan
 from outlive.plans.documents import read_text
-from outlive.plans.importers import beads, claude_code, spec_kit, task_master
+from outlive.plans.importers import beads, checklist, claude_code, github, ralph, task_master
 from outlive.plans.plan import Plan
 from outlive.store.finding import name_of_place
 
 # Each module has `fits(path, text)` and `read(plan, text)`. The first that fits reads the file.
 KINDS = {
-    "a Spec Kit tasks.md": spec_kit,
     "an Outlive plan (.toml)": toml_plan,
+    "a Markdown checklist": checklist,
     "a Beads issues.jsonl": beads,
+    "a Ralph prd.json": ralph,
     "a Task Master tasks.json": task_master,
+    "the JSON of `gh issue list`": github,
     "a Claude Code folder of <n>.json": claude_code,
 }
 
 
 def read_plan(path: str, workspace: str, name: str | None = None) -> Plan:
+    """`-` is standard input."""
+    path = "/dev/stdin" if path == "-" else path
     if is_export(path):
         raise InvalidArguments(
             f"{path} is an export, and not a plan; restore it with "
@@ -39,9 +43,18 @@ def read_plan(path: str, workspace: str, name: str | None = None) -> Plan:
         )
     if name is not None:
         plan.name = name
-    elif plan.name == default and not (os.path.isfile(path) or os.path.isdir(path)):
-        raise InvalidArguments(f"{path} is a pipe, which gives the plan no name; pass --name")
+    elif plan.name == default and _is_stream(path):
+        if kind is not beads:
+            raise InvalidArguments(f"{path} is a pipe, which gives the plan no name; pass --name")
+        # It is the same plan as that of the file which `bd export` replaces.
+        plan.name = _default_name(os.path.join(workspace, ".beads", "issues.jsonl"), workspace)
     return plan
+
+
+def _is_stream(path: str) -> bool:
+    return path.startswith(("/dev/stdin", "/dev/fd/")) or not (
+        os.path.isfile(path) or os.path.isdir(path)
+    )
 
 
 def _default_name(path: str, workspace: str) -> str:

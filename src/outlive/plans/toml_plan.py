@@ -17,7 +17,9 @@ class _File(Struct, forbid_unknown_fields=True):
 
 
 def fits(path: str, text: str) -> bool:
-    return path.lower().endswith(".toml") or bool(re.search(r"^[ \t]*\[\[task\]\]", text, re.M))
+    if path.lower().endswith((".toml", ".md", ".markdown")):
+        return path.lower().endswith(".toml")
+    return bool(re.search(r"^[ \t]*\[\[task\]\]", text, re.M))
 
 
 def read(plan: Plan, text: str) -> None:

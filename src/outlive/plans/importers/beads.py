@@ -1,7 +1,9 @@
 """Beads: `.beads/issues.jsonl`, one issue a line."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from outlive.model.errors import InvalidArguments
@@ -42,7 +44,24 @@ def read(plan: Plan, text: str) -> None:
                     plan.notes.append(f"Dropped the parent {other} of {item.id}: it is gone.")
             elif kind in ("conditional-blocks", "waits-for"):
                 item.park(f"its {kind} edge to {other[:80]} has no equivalent here")
+    if _is_stale(Path(plan.source)):
+        plan.notes.append(
+            f"{plan.source} is older than the database beside it. "
+            "For what Beads has now, use `bd export | outlive load -`."
+        )
     normalize(plan, list(items.values()))
+
+
+def _is_stale(file: Path) -> bool:
+    """Beads writes the file only if it is told to. Its database is SQLite, or a Dolt folder."""
+    places = ("*.db", "*.db-wal", "dolt/**/*", "embeddeddolt/**/*")
+    if file.name != "issues.jsonl":
+        return False
+    with suppress(OSError):  # the database may be changing
+        written = file.stat().st_mtime
+        parts = (part for place in places for part in file.parent.glob(place))
+        return any(part.is_file() and part.stat().st_mtime > written for part in parts)
+    return False
 
 
 def _latest_rows(plan: Plan, text: str) -> dict[str, dict[str, Any]]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
+from zlib import crc32
 
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted, storable
@@ -13,6 +14,7 @@ Standing = Literal["open", "started", "finished", "cancelled", "deleted"]
 
 # More blockers than this are shared through a gate, or edges would grow as the square of a file.
 WIDE = 50
+_LONGEST_SLUG = 32
 
 _STANDINGS: dict[str, Standing] = {
     "": "open",
@@ -73,6 +75,31 @@ class Item:
 def gate(item_id: str, blockers: list[Item]) -> Item:
     """A milestone that stands for many blockers."""
     return Item(item_id, f"Wait for {len(blockers):,} tasks", milestone=True, follows=blockers)
+
+
+def in_order(steps: list[list[Item]]) -> list[Item]:
+    """Make each step follow the one before. Returns any gates that this took."""
+    gates: list[Item] = []
+    before: list[Item] = []
+    for step in steps:
+        if len(before) > WIDE:
+            gates.append(gate(f"{step[0].id}+after", before))
+            before = gates[-1:]
+        for item in step:
+            item.follows = before
+        # A step that was ticked out of turn must not let later ones pass what is still open.
+        passed = all(item.is_over for item in step)
+        before = step + [item for item in before if passed and not item.is_over]
+    return gates
+
+
+def key_from(title: str) -> str:
+    """An id for a task that has none. It follows from the words, so a task may move in its file."""
+    slug = "-".join(re.findall(r"\w+", title.lower()))
+    if 0 < len(slug) <= _LONGEST_SLUG:
+        return slug
+    checksum = crc32((slug or title).encode())
+    return f"{slug[:_LONGEST_SLUG].rpartition('-')[0] or 'task'}-{checksum % 16**6:06x}"
 
 
 def parse_json(where: str, text: str) -> Any:

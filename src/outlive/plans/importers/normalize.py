@@ -16,10 +16,15 @@ from outlive.plans.plan import Plan, PlannedTask, Progress
 
 Edges = dict[Item, list[Item]]
 
+_MOST_CONTEXT = 20_000
+
 
 def normalize(plan: Plan, items: list[Item]) -> None:
     """Fill in the plan's tasks, their progress, and notes on all that was dropped."""
     notes = plan.notes
+    if len(plan.context) > _MOST_CONTEXT:
+        notes.append("Cut the middle of the text around the tasks, which every agent is told.")
+    plan.context = storable(plan.context, _MOST_CONTEXT)
     named: dict[str, list[Item]] = defaultdict(list)
     for item in items:
         named[item.id].append(item)
