@@ -30,7 +30,7 @@ def interrupt_at(step):
 @only("files", "sqlite")
 def test_an_interrupt_anywhere_in_a_turn_strands_no_lease_and_no_lock(live, workspace, monkeypatch):
     monkeypatch.setattr(lock, "LOCK_TIMEOUT", 0.05)
-    monkeypatch.setattr("outlive.graph.worker.SWEEP_EVERY", 0)
+    monkeypatch.setattr("outlive.graph.worker.SURVEY_EVERY", 0)
     ran = []
 
     def handler(lease):

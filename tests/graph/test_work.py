@@ -202,7 +202,7 @@ def test_a_worker_that_was_replaced_neither_reports_nor_starts_the_rest_of_its_b
 def test_after_a_sleep_a_worker_requeues_neither_its_own_lease_nor_a_peers(
     graph, clock, monkeypatch
 ):
-    monkeypatch.setattr("outlive.graph.worker.SWEEP_EVERY", 0)
+    monkeypatch.setattr("outlive.graph.worker.SURVEY_EVERY", 0)
     tasks = subjects(graph, ["peer's", "sleeps", "wakes"])
     peer = graph.acquire("peer", 3600)
 

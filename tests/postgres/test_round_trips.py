@@ -14,7 +14,7 @@ def counted(cluster, workspace):
 
 @pytest.fixture(autouse=True)
 def _no_sweeps(monkeypatch):
-    monkeypatch.setattr(worker, "SWEEP_EVERY", 600)
+    monkeypatch.setattr(worker, "SURVEY_EVERY", 600)
 
 
 def test_a_renewal_is_two_round_trips_however_many_leases(counted):

@@ -8,6 +8,8 @@ shape        adding, redefining and removing tasks
 completion   what follows from a completed task
 claims       plain claims, and writes made by name
 leases       granting, renewing, ending and requeueing leases
+dispatch     the one rule: report what ended, choose what is next, grant it
+limits       keeping to the limits that tasks use
 steering     what only people do: hold, retry, skip
 adoption     taking in edits made to task files
 views        reading

@@ -50,13 +50,15 @@ def _draft(task: Task, old: Record | None) -> Draft:
 
 def _adopt_standing(tx: Tx, task: Task, was: Task) -> None:
     record = require(tx, task.id)
-    state = record.state
+    state = held = record.state
     if task.owner is not None and (task.status, task.owner) != (was.status, was.owner):
         state = revoke(tx, record, "its file named another status or owner", OUTSIDE)
         if task.status == "completed":
             state = rules.close(state, task.owner, skipped=state.skipped)
         else:
-            state = rules.claim(replace(state, hold=record.state.hold), task.owner, None)
+            state = rules.claim(
+                replace(state, hold=held.hold, hold_kind=held.hold_kind), task.owner, None
+            )
         tx.ledger.save([state])
     tx.log("adopted", state, OUTSIDE, {"was": was, "status": task.status, "owner": task.owner})
     if state.status == "completed" and record.state.status != "completed":

@@ -73,6 +73,11 @@ def check_unblocked(tx: Tx, record: Record) -> None:
 
 def take(tx: Tx, record: Record, owner: str, holder: str | None) -> Record:
     """Give a task that may be taken to `owner`, under a plain claim."""
+    if record.spec.uses:
+        raise TaskStateError(
+            f"task {record.spec.name} uses a limit, and only a lease gives a slot back; "
+            "leave it to `outlive run`, or take it with `outlive acquire`"
+        )
     state = rules.claim(record.state, owner, holder)
     tx.ledger.save([state])
     tx.log("claimed", state, owner, {"from": record.state.owner} if record.state.owner else None)

@@ -23,7 +23,7 @@ def unblock(tx: Tx, completed: Sequence[State]) -> list[Record]:
     The count lives on the dependent's own row, so two blockers that finish together meet at its
     lock and exactly one of them sees zero. Milestones complete on the way.
     """
-    ledger, unblocked = tx.ledger, []
+    ledger, unblocked = tx.ledger, wake_parents(tx, completed)
     blockers = [state.seq for state in completed if state.awaited]
     while blockers:
         finished = Counter(ledger.dependents(blockers))
@@ -32,15 +32,46 @@ def unblock(tx: Tx, completed: Sequence[State]) -> list[Record]:
         free = [s.seq for s in states if not s.waiting and (s.status == "pending" or s.requeued)]
         records = ledger.records(free) if free else []
         unblocked += [record for record in records if not record.spec.milestone]
+        _ask_approval(tx, records)
         blockers = [state.seq for state in _close_milestones(tx, records) if state.awaited]
     return unblocked
 
 
-def reach_milestones(tx: Tx, records: Sequence[Record]) -> bool:
-    """Complete those of these tasks that are milestones with nothing left to wait for."""
+def wake_parents(tx: Tx, children: Sequence[State]) -> list[Record]:
+    """Count completed or held tasks off their waiting parents. Returns those that wait no more."""
+    over = [s for s in children if s.waiter and (s.waiter.or_held or s.status == "completed")]
+    if not over:
+        return []
+    ledger, counts = tx.ledger, Counter(state.waiter.seq for state in over if state.waiter)
+    # A child that was held may yet complete, and must not be counted twice.
+    ledger.save([replace(state, waiter=None) for state in over if state.status != "completed"])
+    parents = [
+        replace(state, children=max(0, state.children - counts[state.seq]))
+        for state in ledger.states(counts)
+        if state.children
+    ]
+    ledger.save(parents)
+    woken = [state.seq for state in parents if state.stage == "requeued"]
+    return ledger.records(woken) if woken else []
+
+
+def reach(tx: Tx, records: Sequence[Record]) -> bool:
+    """Of these tasks, complete the milestones and hold the approvals that wait for nothing."""
     reached = _close_milestones(tx, records)
     unblock(tx, reached)
-    return bool(reached)
+    return bool(_ask_approval(tx, records) or reached)
+
+
+def _ask_approval(tx: Tx, records: Sequence[Record]) -> list[State]:
+    asking = [
+        rules.hold(record.state, "question", "it needs your approval")
+        for record in records
+        if record.spec.approve and record.state.stage in ("ready", "requeued")
+    ]
+    for state in asking:
+        tx.ledger.save([state])
+        tx.log("held", state, rules.ENGINE, {"hold": state.hold, "hold_kind": state.hold_kind})
+    return asking
 
 
 def _close_milestones(tx: Tx, records: Sequence[Record]) -> list[State]:

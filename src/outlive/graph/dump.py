@@ -5,7 +5,7 @@ kept, since documents refer to events by number. Edges follow from the tasks.
 """
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Raw, Struct, json
 
@@ -13,7 +13,7 @@ from outlive.agents import Agent
 from outlive.model.state import State
 from outlive.model.task import Spec
 from outlive.store.contract import Row
-from outlive.store.ledger import Ledger
+from outlive.store.ledger import STEP, Ledger
 
 Number = Annotated[int, Meta(ge=0, le=2**53)]
 PAGE = 500
@@ -40,7 +40,7 @@ class TaskLine(_Line, tag="task"):
 
 class PayloadLine(_Line, tag="payload"):
     task: Number
-    name: Literal["checkpoint", "result"]
+    name: Annotated[str, Meta(pattern=f"^(checkpoint$|result$|{STEP})")]
     value: Raw
 
 

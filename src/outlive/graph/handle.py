@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar
 from msgspec.structs import replace
 
 from outlive.agents import Agents
-from outlive.graph import claims, leases, shape, steering
+from outlive.graph import claims, dispatch, leases, shape, steering
 from outlive.graph.adoption import adopt
 from outlive.graph.completion import Completion
 from outlive.graph.lease import Lease
@@ -41,8 +41,10 @@ from outlive.store.workspace import Workspace
 T = TypeVar("T")
 
 DEFAULT_IDENTITY = "user"
-_FIXED = ("id", "key", "plan", "parent", "depth")
-EDITABLE = tuple(name for name in Spec.__struct_fields__ if name not in _FIXED)
+EDITABLE = (
+    *("subject", "description", "blocked_by", "priority", "capability", "command", "verify"),
+    *("timeout", "retries", "resume", "milestone", "agent", "model", "approve", "uses"),
+)
 
 
 def open_graph(
@@ -177,7 +179,8 @@ class Graph(Reader):
     def claim_next(self, owner: str, *, capabilities: Sequence[str] | None = None) -> Task | None:
         """Take the first ready or requeued task, under a plain claim."""
         owner = check_name(owner, "owner")
-        taken = self._next(capabilities, lambda tx, record: claims.take(tx, record, owner, None))
+        want = replace(_want(capabilities), accepts=lambda lane: not lane.uses)
+        taken = self._next(want, lambda tx, record: claims.take(tx, record, owner, None))
         return taken.task if taken else None
 
     def complete(self, task_id: str, owner: str, result: Any = None) -> Completion:
@@ -225,7 +228,7 @@ class Graph(Reader):
             return self.grant(tx, record, owner, self.terms(tx, ttl, tied=tied))
 
         if task_id is None:
-            return self._next(capabilities, grant)
+            return self._next(_want(capabilities), grant)
         self._check_exists(task_id)
 
         def named(tx: Tx) -> Lease:
@@ -360,15 +363,11 @@ class Graph(Reader):
 
         return self.session.run("write", take).task
 
-    def _next(
-        self, capabilities: Sequence[str] | None, take: Callable[[Tx, Record], T]
-    ) -> T | None:
-        want = _want(capabilities)
-
+    def _next(self, want: Want, take: Callable[[Tx, Record], T]) -> T | None:
         def first(tx: Tx) -> T | None:
             claims.check_may_take(self._attempt(tx))
             leases.requeue(tx)
-            records = leases.next_up(tx, want, 1)
+            records = dispatch.choose(tx, want, 1)
             return take(tx, records[0]) if records else None
 
         return self.session.run("write", first) if self.exists() else None

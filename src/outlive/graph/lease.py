@@ -52,6 +52,12 @@ class Lease:
         return self.record.state.lease.expires
 
     @property
+    def slots(self) -> dict[str, int]:
+        """For each counted limit that the task uses, which slot it has, from 0."""
+        assert self.record.state.lease is not None
+        return dict(self.record.state.lease.slots or {})
+
+    @property
     def checkpoint(self) -> Any:
         """What was last saved, by this holder or an earlier one. None at first."""
         return None if self._checkpoint is None else json.decode(self._checkpoint)

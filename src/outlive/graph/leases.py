@@ -8,10 +8,11 @@ from typing import Any
 from msgspec import Struct
 
 from outlive import agents
-from outlive.graph.completion import unblock
+from outlive.graph import limits
+from outlive.graph.completion import unblock, wake_parents
 from outlive.model import rules
 from outlive.model.errors import InvalidArguments, LeaseLost
-from outlive.model.state import CHARGED, Outcome, Record, State, Terms, Want
+from outlive.model.state import CHARGED, Outcome, Record, State, Terms
 from outlive.model.values import is_id
 from outlive.store.contract import Row
 from outlive.store.session import Tx, event
@@ -59,18 +60,11 @@ def still_held(tx: Tx, granted: Sequence[Record]) -> dict[int, State]:
     }
 
 
-def next_up(tx: Tx, want: Want, limit: int, *, requeued: bool = True) -> list[Record]:
-    """The tasks to take next: higher priority first, then oldest."""
-    records = tx.ledger.queue("ready", want, limit)
-    if requeued and (due := tx.ledger.queue("requeued", want, limit, tx.now())):
-        records = sorted(records + due, key=lambda r: (-r.spec.priority, r.state.seq))[:limit]
-    return records
-
-
 def grant(
     tx: Tx, records: Sequence[Record], owner: str, terms: Terms
 ) -> list[tuple[Record, str | None]]:
     """Lease tasks that are ready or requeued. Returns each with its checkpoint, as JSON."""
+    slots = limits.take(tx, [record.spec for record in records], terms.host)
     now, ledger = tx.now(), tx.ledger
     started = [record.state.seq for record in records if record.state.status != "pending"]
     checkpoints = ledger.payloads("checkpoint", started)
@@ -79,7 +73,7 @@ def grant(
     granted, events = [], []
     for n, record in enumerate(records):
         token = tokens[n * _TOKEN_LENGTH : (n + 1) * _TOKEN_LENGTH]
-        state = rules.lease(record.state, owner, terms, token, now)
+        state = rules.lease(record.state, owner, terms, token, now, slots.get(record.spec.id))
         checkpoint = checkpoints.get(state.seq)
         facts = labels if checkpoint is None else labels | {"checkpoint": digest(checkpoint)}
         granted.append((Record(record.spec, state), checkpoint))
@@ -98,6 +92,15 @@ def renew(tx: Tx, granted: Sequence[Record], ttl: float | None = None) -> dict[i
     return renewed
 
 
+def start_landing(tx: Tx, granted: Record) -> bool:
+    """Mark a lease as being in the landing queue. False if it has ended."""
+    if (state := still_held(tx, [granted]).get(granted.state.seq)) is None:
+        return False
+    tx.ledger.save([rules.start_landing(state)])
+    tx.log("landing", state, state.owner or rules.ENGINE)
+    return True
+
+
 def save_checkpoint(tx: Tx, state: State, doc: str) -> None:
     tx.ledger.put_payload("checkpoint", state.seq, doc)
     tx.log("checkpoint", state, state.owner or rules.ENGINE, {"checkpoint": digest(doc)})
@@ -110,8 +113,15 @@ def digest(doc: str) -> int:
 
 def finish(tx: Tx, reports: Sequence[tuple[Record, Outcome]]) -> dict[int, State]:
     """End those leases that are still held, and return the tasks' new states by `seq`."""
+    return finish_unblocking(tx, reports)[0]
+
+
+def finish_unblocking(
+    tx: Tx, reports: Sequence[tuple[Record, Outcome]]
+) -> tuple[dict[int, State], list[Record]]:
+    """As `finish`, and also the tasks that it unblocked."""
     held = still_held(tx, [record for record, _ in reports])
-    ended, _ = end(
+    ended, unblocked = end(
         tx,
         [
             (Record(record.spec, held[record.state.seq]), outcome)
@@ -119,7 +129,7 @@ def finish(tx: Tx, reports: Sequence[tuple[Record, Outcome]]) -> dict[int, State
             if record.state.seq in held and held[record.state.seq].epoch == record.state.epoch
         ],
     )
-    return {state.seq: state for state in ended}
+    return {state.seq: state for state in ended}, unblocked
 
 
 def end(
@@ -145,6 +155,7 @@ def end(
         ledger.put_results(results)
     ledger.save(states)
     ledger.append(events)
+    wake_parents(tx, [state for state in states if state.hold is not None])
     return states, unblock(tx, [state for state in states if state.status == "completed"])
 
 
@@ -186,7 +197,7 @@ def interrupted(
     tx: Tx, record: Record, outcome: Outcome, now: float
 ) -> tuple[State, agents.Agent | None]:
     """The state that this ending leaves, and the agent that ends with it. It writes nothing."""
-    was, charged = record.state, outcome.kind in CHARGED
+    was, charged = record.state, rules.is_charged(record.state, outcome)
     assert was.lease is not None
     agent = agents.find(tx, was.owner) if charged or was.lease.terms.dedicated else None
     spent = agents.spent_before(tx, agent) if agent and charged else 0
@@ -199,7 +210,7 @@ def _interrupt(tx: Tx, record: Record, outcome: Outcome, now: float) -> State:
     state, agent = interrupted(tx, record, outcome, now)
     if agent is not None:
         agents.set_alive(tx, agent, False, ended_at(was, outcome, now))
-        if outcome.kind in CHARGED and state.hold is None:
+        if rules.is_charged(was, outcome) and state.hold is None:
             agents.charge_death(tx, agent, was.lease.terms.policy, state.restarts)
     if was.lease.reported:
         tx.ledger.drop_payload("result", was.seq)  # it belonged to an attempt that did not count
@@ -235,7 +246,10 @@ def _end_event(now: float, was: Record, state: State, outcome: Outcome, actor: s
         facts["restarts"], facts["failures"] = state.restarts, state.failures
     if outcome.kind != "completed":
         facts["reason"] = outcome.reason
-        facts |= {"hold": state.hold} if state.hold else {"not_before": max(now, state.not_before)}
+        if state.hold:
+            facts["hold"], facts["hold_kind"] = state.hold, state.hold_kind
+        else:
+            facts["not_before"] = max(now, state.not_before)
     if outcome.facts:
         facts |= outcome.facts
     return event(now, outcome.kind, state, actor or state.owner or rules.ENGINE, facts)

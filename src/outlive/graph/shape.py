@@ -6,7 +6,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from outlive.graph.completion import reach_milestones
+from outlive.graph import limits
+from outlive.graph.completion import reach
 from outlive.graph.lookup import require
 from outlive.model.cycles import find_cycle, spell_cycle
 from outlive.model.errors import InvalidArguments, TaskGraphError, TaskStateError
@@ -80,6 +81,7 @@ def reshape(
     specs = {draft.spec.id: draft.spec for draft in drafts}
     if len(specs) < len(drafts):
         raise InvalidArguments("one task is defined twice")
+    limits.check_defined(tx, specs.values())
     awaited = {blocker for spec in specs.values() for blocker in spec.blocked_by}
     old = ledger.find(specs.keys() | awaited)
     for record in removed:
@@ -89,7 +91,13 @@ def reshape(
     new = [draft for draft in drafts if draft.spec.id not in old]
     for seq, draft in enumerate(new, ledger.last_seq() + 1):
         states[draft.spec.id] = State(
-            seq, draft.spec.id, draft.status, draft.owner, hold=draft.hold, skipped=draft.skipped
+            seq,
+            draft.spec.id,
+            draft.status,
+            draft.owner,
+            hold=draft.hold,
+            hold_kind=None if draft.hold is None else "source",
+            skipped=draft.skipped,
         )
     for spec in specs.values():
         waiting = 0
@@ -125,7 +133,7 @@ def reshape(
             for r in edited
         ]
     )
-    if reach_milestones(tx, [*added, *edited]):
+    if reach(tx, [*added, *edited]):
         states = {task_id: record.state for task_id, record in ledger.find(specs).items()}
     return [Record(spec, states[spec.id]) for spec in specs.values()]
 

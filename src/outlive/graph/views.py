@@ -7,8 +7,10 @@ from msgspec import Struct, json
 from msgspec.structs import astuple
 
 from outlive.graph import leases
+from outlive.graph.dispatch import Outlook as Outlook
+from outlive.graph.dispatch import outlook as outlook
 from outlive.graph.lookup import require
-from outlive.model.state import PHASES, LastAttempt, Phase, Record, Stage, State, Want
+from outlive.model.state import PHASES, LastAttempt, Phase, Record, Stage, State
 from outlive.model.task import Status
 from outlive.store.session import Tx
 
@@ -96,13 +98,6 @@ class Entry(Struct, frozen=True, gc=False):
             spec.key,
             self.phase,
         )
-
-
-class Outlook(Struct, frozen=True):
-    """Whether a taker that found nothing to take should wait."""
-
-    wait: float | None  # seconds until one of its own tasks is due, if any will be
-    expiry: float | None  # seconds until the first live lease could lapse, if there are any
 
 
 def entries(tx: Tx, records: Iterable[Record]) -> list[Entry]:
@@ -231,24 +226,6 @@ def blocker_results(tx: Tx, record: Record) -> list[BlockerResult]:
         )
         for each in map(found.__getitem__, record.spec.blocked_by)
     ]
-
-
-def outlook(tx: Tx, want: Want) -> Outlook:
-    """Ask in a snapshot: that a claim found nothing may only mean that others had it locked."""
-    ledger = tx.ledger
-    due = ledger.earliest("ready", want)
-    if due is None:
-        due = ledger.earliest("requeued", want)
-    # Any lease within reach counts, whoever could run it: its end may unblock something.
-    everything = Want(
-        tuple((r, None) for r in ("anyone", "command", "gated")), want.plan, want.also
-    )
-    expires = ledger.earliest("leased", everything)
-    now = tx.now()
-    return Outlook(
-        None if due is None else max(0.0, due - now),
-        None if expires is None else max(0.0, expires - now),
-    )
 
 
 def _overdue(tx: Tx) -> dict[int, State]:

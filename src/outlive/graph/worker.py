@@ -12,11 +12,11 @@ from contextvars import ContextVar, copy_context
 from itertools import dropwhile
 from typing import Any
 
-from outlive.graph import leases, views
+from outlive.graph import dispatch, leases
 from outlive.graph.heartbeat import Heartbeat
 from outlive.graph.lease import Lease
 from outlive.model.errors import InvalidArguments, LeaseLost, TaskGraphError, TaskStorageError
-from outlive.model.state import Outcome, Record, State, Terms, Want
+from outlive.model.state import Outcome, Record, Terms, Want
 from outlive.model.values import check_function, storable, to_json
 from outlive.store.contract import PATIENCE, outage_patience
 from outlive.store.session import Session, Tx
@@ -24,7 +24,7 @@ from outlive.store.workspace import GraphMoved
 
 Handler = Callable[[Lease], Any]
 
-SWEEP_EVERY = 0.05  # how often a busy worker looks for dead holders and requeued tasks
+SURVEY_EVERY = 0.05  # how often a busy worker looks for dead holders and other queues
 LONGEST_WAIT = 0.5  # listeners only hint, so an idle worker looks this often regardless
 
 _COMPLETED = Outcome("completed")
@@ -41,7 +41,7 @@ class Worker:
         self._taken: list[Lease] = []
         self._outcomes: list[Outcome] = []  # one for each lease taken, as the handler gets to it
         self._granted: list[tuple[Record, str | None]] = []  # in the last turn, committed or not
-        self._next_sweep = 0.0
+        self._dispatcher = dispatch.Dispatcher(self._grant, self._heartbeat, SURVEY_EVERY)
         self._completed = 0
 
     def run(self, handler: Handler) -> int:
@@ -84,45 +84,31 @@ class Worker:
 
     def _turn(self) -> None:
         """Report the last batch and take the next, in one commit."""
-        sweep = not self._taken or time.monotonic() >= self._next_sweep
-        completed, granted = self._session.run("write", self._exchange, sweep)
-        if sweep:
-            self._next_sweep = time.monotonic() + SWEEP_EVERY
-        self._completed += completed
+        turn = self._session.run(
+            "write", self._dispatcher.turn, self._reports(), self._want, self._batch
+        )
+        self._completed += sum(state.status == "completed" for state in turn.ended.values())
         self._heartbeat.drop(self._taken)
         self._outcomes = []  # first, or an interrupt could report them for the new leases
-        self._taken = [Lease(self._session, record, checkpoint) for record, checkpoint in granted]
+        self._taken = [
+            Lease(self._session, record, checkpoint) for record, checkpoint in turn.granted
+        ]
         self._heartbeat.keep(self._taken)
 
-    def _exchange(self, tx: Tx, sweep: bool) -> tuple[int, list[tuple[Record, str | None]]]:
-        # Unless this batch unblocks something, the next can be read in the same round trip.
-        plain = not sweep and not any(lease.record.state.awaited for lease in self._taken)
-        ahead = tx.ledger.ready_later(self._want, self._batch) if plain else None
-        completed = self._report(tx)
-        if sweep:
-            leases.requeue(tx, by_expiry=not self._heartbeat.wariness(), spare=self._heartbeat)
-        if ahead and not any(state.awaited for state in completed):
-            records = ahead()
-        else:
-            records = leases.next_up(tx, self._want, self._batch, requeued=sweep)
+    def _grant(self, tx: Tx, records: list[Record]) -> list[tuple[Record, str | None]]:
         # A task that has been in a crash runs alone, so that it cannot spend others' budgets.
         for n, record in enumerate(records):
             if record.state.restarts:
                 records = records[: n or 1]
                 break
-        self._granted = leases.grant(tx, records, self._owner, self._terms) if records else []
-        return len(completed), self._granted
+        self._granted = leases.grant(tx, records, self._owner, self._terms)
+        return self._granted
 
-    def _report(self, tx: Tx) -> list[State]:
-        """Returns the tasks that it completed."""
-        if not self._taken:
-            return []
-        reports = zip(self._taken, self._outcomes, strict=True)
-        ended = leases.finish(tx, [(lease.record, outcome) for lease, outcome in reports])
-        return [state for state in ended.values() if state.status == "completed"]
+    def _reports(self) -> list[dispatch.Report]:
+        return [(lease.record, end) for lease, end in zip(self._taken, self._outcomes, strict=True)]
 
     def _idle_time(self) -> float | None:
-        outlook = self._session.run("read", views.outlook, self._want)
+        outlook = self._session.run("read", dispatch.outlook, self._want)
         if outlook.wait is None and outlook.expiry is None:
             return None
         waits = [LONGEST_WAIT if outlook.wait is None else outlook.wait, LONGEST_WAIT]
@@ -137,7 +123,7 @@ class Worker:
             self._outcomes += [_NOT_STARTED] * (unfinished - 1)
 
         def give_back(tx: Tx) -> None:
-            self._report(tx)
+            leases.finish(tx, self._reports())
             # An interrupt most often comes during a commit, before its leases have been taken up.
             leases.finish(tx, [(record, _NOT_STARTED) for record, _ in self._granted])
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from outlive.model.errors import LeaseLost, TaskOwnerMismatch, TaskStateError
-from outlive.model.state import CHARGED, Grant, LastAttempt, Outcome, Record, State, Terms
+from outlive.model.state import CHARGED, Grant, HoldKind, LastAttempt, Outcome, Record, State, Terms
 from outlive.model.task import Spec
 from outlive.model.values import quoted
 
@@ -18,14 +18,25 @@ def check_takeable(record: Record, *, supervised: bool = False) -> None:
     spec, state = record.spec, record.state
     if state.hold is not None:
         raise TaskStateError(
-            f"task {spec.name} is held: {state.hold}. A person releases it with `outlive retry`"
+            f"task {spec.name} is held: {state.hold}. "
+            f"A person releases it with `outlive {released_by(record)}`"
         )
+    if spec.approve:
+        raise TaskStateError(f"task {spec.name} is an approval: a person answers it")
+    if spec.function:
+        raise TaskStateError(f"task {spec.name} is a Python function, which only its App takes")
     if spec.milestone:
         raise TaskStateError(f"task {spec.name} is a milestone: it completes with its last blocker")
     if spec.runner != "anyone" and not supervised:
         raise TaskStateError(
             f"task {spec.name} has a command or a verify step, so only `outlive run` takes it"
         )
+
+
+def released_by(record: Record) -> str:
+    """The command that releases a held task."""
+    asks = record.spec.approve or record.state.question is not None
+    return "answer" if asks and record.state.hold_kind == "question" else "retry"
 
 
 def check_pending(record: Record) -> None:
@@ -58,7 +69,7 @@ def check_owner(record: Record, owner: str) -> None:
 
 
 def holds(state: State | None, epoch: int, token: str) -> bool:
-    """The fence: whether this is still the task's lease. A lapsed one is, until it is requeued."""
+    """Whether this is still the task's lease. A lapsed one is, until it is requeued."""
     return (
         state is not None
         and state.lease is not None
@@ -80,10 +91,18 @@ def claim(state: State, owner: str, holder: str | None) -> State:
     )
 
 
-def lease(state: State, owner: str, terms: Terms, token: str, now: float) -> State:
+def lease(
+    state: State,
+    owner: str,
+    terms: Terms,
+    token: str,
+    now: float,
+    slots: dict[str, int] | None = None,
+) -> State:
     if state.policy is not None:
         terms = replace(terms, policy=state.policy)
-    return replace(claim(state, owner, None), lease=Grant(token, now, now + terms.ttl, terms))
+    grant = Grant(token, now, now + terms.ttl, terms, slots=slots)
+    return replace(claim(state, owner, None), lease=grant)
 
 
 def renew(state: State, now: float, ttl: float | None = None) -> State:
@@ -94,6 +113,16 @@ def renew(state: State, now: float, ttl: float | None = None) -> State:
 def report(state: State) -> State:
     assert state.lease is not None
     return replace(state, lease=replace(state.lease, reported=True))
+
+
+def start_landing(state: State) -> State:
+    """The work is finished, so the slots that it used are free."""
+    assert state.lease is not None
+    return replace(state, lease=replace(state.lease, landing=True, slots=None))
+
+
+def hold(state: State, kind: HoldKind, reason: str) -> State:
+    return replace(state, hold=reason, hold_kind=kind)
 
 
 def complete(state: State) -> State:
@@ -110,6 +139,9 @@ def close(state: State, owner: str, *, skipped: bool = False) -> State:
         requeued=False,
         not_before=0.0,
         hold=None,
+        hold_kind=None,
+        question=None,
+        children=0,
         skipped=skipped,
     )
 
@@ -122,35 +154,56 @@ def interrupt(spec: Spec, state: State, outcome: Outcome, at: float, spent: int 
     assert state.lease is not None
     terms, kind = state.lease.terms, outcome.kind
     policy, reason = terms.policy, outcome.reason or outcome.kind
-    state = replace(
-        state, lease=None, requeued=True, last=LastAttempt(kind, outcome.reason, terms.profile)
-    )
+    charged = is_charged(state, outcome)
+    if state.lease.landing and kind in ("crashed", "lapsed", "stopped", "deferred"):
+        outcome = replace(outcome, repeats_nothing=True)
+    last = LastAttempt(kind, outcome.reason, terms.profile, outcome.repeats_nothing)
+    state = replace(state, lease=None, requeued=True, last=last, question=outcome.question)
+    if _must_not_repeat(spec, outcome):
+        return hold(state, "manual", f"{reason}, and its resume is manual")
     if kind == "deferred":
         return _defer(state, outcome, at)
     state = replace(state, deferrals=0, deferred_since=None)
-    if kind in (*CHARGED, "stopped", "revoked") and spec.resume == "manual":
-        return replace(state, hold=f"{reason}, and its resume is manual")
-    if kind in CHARGED:
+    if kind == "held":
+        return hold(state, outcome.hold_kind, reason)
+    if kind == "waiting":
+        return replace(state, not_before=outcome.until or 0.0)
+    if charged:
         restarts = max(state.restarts, spent)
         if restarts >= policy.max_restarts:
-            return replace(
-                state, hold=f"{reason}, and its restart budget ({policy.max_restarts}) is spent"
-            )
+            budget = policy.max_restarts
+            return hold(state, "failed", f"{reason}, and its restart budget ({budget}) is spent")
         wait = policy.delay(restarts + 1)
         return replace(state, restarts=restarts + 1, not_before=at + wait, policy=policy)
     if kind in ("failed", "gave_up"):
         retries = terms.retries if spec.retries is None else spec.retries
         state = replace(state, failures=state.failures + 1)
         if kind == "gave_up" or state.failures > retries:
-            return replace(state, hold=reason)
+            return hold(state, "failed", reason)
         return replace(state, not_before=at + policy.delay(state.failures), policy=policy)
     return state
+
+
+def is_charged(state: State, outcome: Outcome) -> bool:
+    """Whether an ending costs a restart. A death in the landing queue is not the task's doing."""
+    landing = state.lease is not None and state.lease.landing
+    return outcome.kind in CHARGED and not (landing and outcome.kind != "timeout")
+
+
+def _must_not_repeat(spec: Spec, outcome: Outcome) -> bool:
+    if spec.resume != "manual" or outcome.repeats_nothing:
+        return False
+    if outcome.kind in (*CHARGED, "stopped", "revoked"):
+        return True
+    # An agent or a function carries on from where it paused, but a command starts from the top.
+    paused = outcome.kind in ("deferred", "sent_back") or outcome.question is not None
+    return paused and spec.command is not None
 
 
 def _defer(state: State, outcome: Outcome, at: float) -> State:
     since = at if state.deferred_since is None else state.deferred_since
     if at - since >= MAX_DEFERRAL_TOTAL:
-        return replace(state, hold=f"put off for 24 hours: {outcome.reason}")
+        return hold(state, "failed", f"put off for 24 hours: {outcome.reason}")
     wait = min(2.0 ** min(state.deferrals, 20), MAX_DEFERRAL_WAIT)
     if outcome.until is not None:
         wait = max(1.0, min(outcome.until, since + MAX_DEFERRAL_TOTAL) - at)
@@ -162,6 +215,8 @@ def retry(state: State) -> State:
     return replace(
         state,
         hold=None,
+        hold_kind=None,
+        question=None,
         not_before=0.0,
         restarts=0,
         failures=0,

@@ -1,11 +1,12 @@
 """Where a task stands: its holder, its budgets, and how its last attempt ended."""
 
+from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
 from outlive.model.policy import DEFAULT_POLICY, RestartPolicy
-from outlive.model.task import Runner, Spec, Status, Task
+from outlive.model.task import Lane, Runner, Spec, Status, Task
 
 DEFAULT_TTL = 10.0
 
@@ -15,6 +16,14 @@ Stage = Literal["blocked", "ready", "claimed", "leased", "requeued", "held", "do
 # What people ask about. It also depends on the time, and on who is still alive.
 Phase = Literal["blocked", "ready", "running", "requeued", "orphaned", "held", "done"]
 PHASES: tuple[Phase, ...] = get_args(Phase)
+
+HoldKind = Literal[
+    "failed",  # it failed, or its budget is spent
+    "person",  # someone held it
+    "manual",  # it was interrupted, and is not safe to repeat
+    "question",  # it needs an answer or a decision
+    "source",  # its file dropped or deferred it
+]
 
 Ending = Literal[
     "completed",
@@ -27,6 +36,9 @@ Ending = Literal[
     "released",  # the holder gave it back: free
     "stopped",  # interrupted by an orderly stop: free
     "revoked",  # a person or an outside edit took the lease away: free
+    "held",  # it needs a person, through no failure of its own: free
+    "sent_back",  # its work conflicts with what landed meanwhile: free
+    "waiting",  # for a time or for its children, however long: free
 ]
 ENDINGS: tuple[Ending, ...] = get_args(Ending)
 CHARGED: tuple[Ending, ...] = ("crashed", "timeout", "lapsed")
@@ -64,6 +76,8 @@ class Grant(Struct, frozen=True, omit_defaults=True, gc=False):
     expires: float
     terms: Terms
     reported: bool = False  # the agent has said that it is done
+    landing: bool = False  # the work is finished, and is in the landing queue
+    slots: dict[str, int] | None = None  # for each counted limit that it uses, which one, from 0
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -72,14 +86,35 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     kind: Ending
     reason: str = ""
     result: str | None = None  # as JSON
-    until: float | None = None  # when a deferral's cause lifts, if that is known
+    until: float | None = None  # when a wait ends or a deferral's cause lifts, if known
     facts: dict[str, Any] | None = None  # more for the history: cost, commit, the log's end
+    hold_kind: HoldKind = "question"  # for the ending `held`
+    question: str | None = None  # what it asked, for the ending `held`
+    repeats_nothing: bool = False  # its work never began, or only its check is left
 
 
 class LastAttempt(Struct, frozen=True, omit_defaults=True, gc=False):
     kind: Ending
     reason: str = ""
     profile: str | None = None
+    repeats_nothing: bool = False
+    changed: tuple[str, ...] = ()  # the fields of its definition that have changed since
+
+
+class Waiter(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The parent that counts a task among its `children`."""
+
+    seq: int
+    or_held: bool = False  # it stops waiting for a child that is held, too
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    """Text from a person to a task."""
+
+    text: str
+    by: str
+    time: float
+    question: str | None = None  # what it answers
 
 
 class State(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -103,6 +138,18 @@ class State(Struct, frozen=True, omit_defaults=True, gc=False):
     deferrals: int = 0
     deferred_since: float | None = None
     policy: RestartPolicy | None = None  # fixed by the first charge, until a person retries
+    hold_kind: HoldKind | None = None
+    question: str | None = None  # what an attempt asked, until it is answered
+    messages: int = 0  # how many it has
+    rejected: bool = False  # its landed work was reverted
+    children: int = 0  # those that it still waits for
+    waiter: Waiter | None = None
+
+    @property
+    def healing(self) -> bool:
+        """Whether its next attempt is the recovery from a death."""
+        last = self.last  # after a person's retry there are no restarts, and it is new work
+        return bool(last and last.kind in CHARGED and (self.restarts or last.repeats_nothing))
 
     @property
     def stage(self) -> Stage:
@@ -114,7 +161,7 @@ class State(Struct, frozen=True, omit_defaults=True, gc=False):
             return "held"
         if self.status == "in_progress" and not self.requeued:
             return "claimed"
-        if self.waiting:
+        if self.waiting or self.children:
             return "blocked"
         return "requeued" if self.requeued else "ready"
 
@@ -140,3 +187,24 @@ class Want(Struct, frozen=True):
     runners: tuple[tuple[Runner, tuple[str, ...] | None], ...] = (("anyone", None),)
     plan: str | None = None  # only this plan's tasks,
     also: tuple[int, ...] = ()  # and these, which the plan waits for
+    functions: frozenset[str] = frozenset()  # the Python functions that it has
+    only: tuple[int, ...] | None = None  # no tasks but these
+    accepts: Callable[[Lane], bool] | None = None  # a further test, as for an agent that is paused
+
+    def among(self, lane: Lane) -> tuple[int, ...] | None:
+        """Which tasks of a lane it takes: those with these numbers, or None for all of them."""
+        if not self._can_run(lane):
+            return ()
+        if self.only is not None:
+            return self.only
+        return None if self.plan in (None, lane.plan) else self.also
+
+    def _can_run(self, lane: Lane) -> bool:
+        if lane.runner == "function":
+            able = lane.function in self.functions
+        else:
+            able = any(
+                runner == lane.runner and (has is None or lane.capability in (None, *has))
+                for runner, has in self.runners
+            )
+        return able and (self.accepts is None or self.accepts(lane))

@@ -2,28 +2,43 @@
 
 from typing import Literal, get_args
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import force_setattr, replace
 
 from outlive.model.errors import InvalidArguments, TaskGraphError
 from outlive.model.values import (
     MAX_BLOCKERS,
     MAX_INTEGER,
+    MAX_ITEMS,
     MAX_SUBJECT,
     check_choice,
     check_id,
     check_integer,
     check_name,
+    check_names,
     check_seconds,
     check_text,
+    from_json,
     quoted,
 )
 
 Status = Literal["pending", "in_progress", "completed"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
-# Who can run a task: any holder, only a supervisor's shell, or only a supervisor's agent.
-Runner = Literal["anyone", "command", "gated"]
+Runner = Literal[
+    "anyone",  # any holder
+    "command",  # a supervisor's shell
+    "gated",  # a supervisor's agent, since there is a verify step
+    "function",  # a worker that has the function
+    "chore",  # the landing queue
+    "person",  # nobody: it waits for an approval
+]
+
+# Work that landing adds. It does the first two itself, and an agent mends a sync that failed.
+Chore = Literal["reject", "sync", "mend"]
+
+# The fields that say what the work is. Work done to other values does not complete the task.
+DEFINITION = ("subject", "description", "command", "verify")
 
 # Stored ids depend on this value. It can never change.
 _KEY_NAMESPACE = "7d1f4c52-0b7e-4c0a-9a55-6f75746c6976"
@@ -48,7 +63,19 @@ class Task(Struct, frozen=True):
             force_setattr(self, "owner", check_name(self.owner, "owner"))
         elif self.owner is not None:
             raise InvalidArguments("owner must be null while a task is pending")
-        force_setattr(self, "blocked_by", _check_blockers(self.id, self.blocked_by))
+        force_setattr(self, "blocked_by", _check_blockers(self.id, self.blocked_by, MAX_ITEMS))
+
+
+class Lane(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """All that decides who can take a task. Each lane has its own queue."""
+
+    runner: Runner
+    capability: str | None = None
+    plan: str | None = None
+    function: str | None = None
+    uses: tuple[str, ...] = ()
+    agent: str | None = None
+    model: str | None = None
 
 
 class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -70,6 +97,18 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
     plan: str | None = None  # the plan whose run takes this task
     parent: str | None = None  # the task whose agent added this one
     depth: int = 0  # how many agents removed from a person it is
+    agent: str | None = None
+    model: str | None = None
+    approve: bool = False  # a person completes it, by answering yes
+    uses: tuple[str, ...] = ()  # names of limits
+    # A sweep is a milestone that waits for one task for each item. They all have its key here.
+    sweep: str | None = None
+    item: str | None = None
+    function: str | None = None
+    chore: Chore | None = None
+    arguments: str | None = None  # of the function or the chore, as JSON
+    generation: int = 1  # of its key: each `redo` makes the next
+    redoes: str | None = None  # the task that this one does again
 
     @property
     def name(self) -> str:
@@ -78,40 +117,98 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def runner(self) -> Runner:
-        return "command" if self.command else "gated" if self.verify else "anyone"
+        if self.command:
+            return "command"
+        if self.function:
+            return "function"
+        if self.approve:
+            return "person"
+        if self.chore in ("reject", "sync"):
+            return "chore"
+        return "gated" if self.verify else "anyone"
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(
+            self.runner,
+            self.capability,
+            self.plan,
+            self.function,
+            self.uses,
+            self.agent,
+            self.model,
+        )
+
+    @property
+    def is_sweep(self) -> bool:
+        return self.sweep is not None and self.item is None
+
+    @property
+    def definition(self) -> int:
+        """A digest of the fields in `DEFINITION`."""
+        from hashlib import blake2b
+
+        fields = json.encode([getattr(self, name) for name in DEFINITION])
+        return int.from_bytes(blake2b(fields, digest_size=6).digest())
 
     def checked(self) -> "Spec":
         """The same definition with its text trimmed, or a refusal that names the field."""
         check_choice(self.resume, "resume", ("auto", "manual"))
-        if not isinstance(self.milestone, bool):
-            raise InvalidArguments(f"milestone must be true or false, not {quoted(self.milestone)}")
-        if self.milestone and (self.command or self.verify):
-            raise InvalidArguments("a milestone has nothing to run: drop its command and verify")
+        self._check_runner()
+        if self.item is not None:
+            check_text(self.item, "item")  # it is data, so it keeps its spaces
+        if self.arguments is not None:
+            from_json(self.arguments, "arguments")
         return replace(
             self,
             id=check_id(self.id),
             subject=check_name(self.subject, "subject", MAX_SUBJECT),
             description=check_text(self.description, "description"),
-            key=None if self.key is None else check_name(self.key, "key"),
+            key=_optional_name(self.key, "key"),
             priority=check_integer(self.priority, "priority", -MAX_INTEGER),
-            capability=None
-            if self.capability is None
-            else check_name(self.capability, "capability"),
+            capability=_optional_name(self.capability, "capability"),
             command=_check_command(self.command, "command"),
             verify=_check_command(self.verify, "verify"),
             timeout=None if self.timeout is None else check_seconds(self.timeout, "timeout"),
             retries=None if self.retries is None else check_integer(self.retries, "retries"),
-            blocked_by=_check_blockers(self.id, self.blocked_by),
+            blocked_by=_check_blockers(
+                self.id, self.blocked_by, MAX_ITEMS if self.is_sweep else MAX_BLOCKERS
+            ),
+            agent=_optional_name(self.agent, "agent"),
+            model=_optional_name(self.model, "model"),
+            uses=() if self.uses == () else check_names(self.uses, "uses"),
+            function=_optional_name(self.function, "function"),
         )
 
+    def _check_runner(self) -> None:
+        for name, flag in (("milestone", self.milestone), ("approve", self.approve)):
+            if not isinstance(flag, bool):
+                raise InvalidArguments(f"{name} must be true or false, not {quoted(flag)}")
+        if self.milestone and self.approve:
+            raise InvalidArguments("a task is a milestone or an approval; drop one of the two")
+        if (self.milestone or self.approve) and (self.command or self.verify or self.function):
+            what = "a milestone" if self.milestone else "an approval"
+            raise InvalidArguments(f"{what} has nothing to run: drop its command and verify")
+        if self.function and (self.command or self.verify):
+            raise InvalidArguments("a Python function has no command and no verify step")
+        if self.command and (self.agent or self.model):
+            raise InvalidArguments("a task with a command has no agent and no model; drop one")
 
-def id_for(key: str | None) -> str:
+
+def id_for(key: str | None, generation: int = 1) -> str:
     """A keyed task's id follows from its key, so that it is found again without a ledger."""
     import uuid
 
     if key is None:
         return str(uuid.uuid4())
-    return str(uuid.uuid5(uuid.UUID(_KEY_NAMESPACE), check_name(key, "key")))
+    name = check_name(key, "key")
+    if generation > 1:
+        name += f"\0{generation}"  # no key holds a NUL
+    return str(uuid.uuid5(uuid.UUID(_KEY_NAMESPACE), name))
+
+
+def _optional_name(value: object, field: str) -> str | None:
+    return None if value is None else check_name(value, field)
 
 
 def _check_command(value: object, field: str) -> str | None:
@@ -123,14 +220,14 @@ def _check_command(value: object, field: str) -> str | None:
     return text
 
 
-def _check_blockers(task_id: str, value: object) -> tuple[str, ...]:
+def _check_blockers(task_id: str, value: object, most: int) -> tuple[str, ...]:
     if not isinstance(value, list | tuple):
         raise InvalidArguments(f"blocked_by must be a list of task ids, not {quoted(value)}")
     if not value:
         return ()
-    if len(value) > MAX_BLOCKERS:
+    if len(value) > most:
         raise InvalidArguments(
-            f"blocked_by has more than {MAX_BLOCKERS:,} tasks; group them under milestones"
+            f"blocked_by has more than {most:,} tasks; group them under milestones"
         )
     blockers = tuple(check_id(blocker, "each of blocked_by") for blocker in value)
     seen: set[str] = set()

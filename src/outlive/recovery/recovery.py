@@ -1,7 +1,7 @@
 """From a dead agent to a successor at work. Every step is one transaction, so a recovery that
 is itself killed leaves nothing behind, and the next one simply does it."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec import Struct, json
@@ -9,10 +9,16 @@ from msgspec.structs import replace
 
 from outlive import agents
 from outlive.agents import Agent, CognitiveState, SpawnSpec
-from outlive.graph import Graph, Lease, claims, leases
+from outlive.graph import Graph, Lease, claims, dispatch, leases
 from outlive.graph.lookup import not_found, require
 from outlive.model import rules
-from outlive.model.errors import InvalidArguments, OutliveError, SpawnDisabled, TaskStateError
+from outlive.model.errors import (
+    InvalidArguments,
+    OutliveError,
+    SpawnDisabled,
+    SpawnLimitReached,
+    TaskStateError,
+)
 from outlive.model.policy import RestartPolicy
 from outlive.model.state import DEFAULT_TTL, Outcome, Record, Terms, Want
 from outlive.model.values import check_function, check_id, check_kind, check_name, storable
@@ -113,6 +119,8 @@ class Recovery:
         try:
             while self._graph.exists() and self._run("write", self.recover_next):
                 recovered += 1
+        except SpawnLimitReached:
+            pass
         except SpawnDisabled:
             if not recovered:
                 raise
@@ -120,9 +128,24 @@ class Recovery:
 
     def recover_next(self, tx: Tx, want: Want = ANY_TASK) -> Lease | None:
         """Recover the first requeued task that is past its backoff, if there is one."""
-        due = tx.ledger.queue("requeued", want, 1, tx.now())
-        # As a step of its own, so that a refusal leaves the rest of `tx` as it was.
-        return self._run("write", self._recover, due[0], None) if due else None
+        due = dispatch.choose(tx, want, 1, ("requeued",))
+        try:
+            return next(self.start(tx, due), None)
+        except SpawnLimitReached:
+            if healing := dispatch.healing(tx, want, 1):
+                return next(self.start(tx, healing))
+            raise
+
+    def start(self, tx: Tx, records: list[Record]) -> Iterator[Lease]:
+        """Lease each of these ready or requeued tasks to a new agent: a `Dispatcher`'s grant."""
+        for record in records:
+            if record.state.requeued:
+                # As a step of its own, so that a refusal leaves the rest of `tx` as it was.
+                yield self._run("write", self._recover, record, None)
+            else:
+                placement = self._place(tx, record)
+                agent = self._spawner.spawn(_spawn_spec(record, placement))
+                yield self._grant(tx, record, agent, replace(placement.terms, dedicated=True))
 
     def _recover(self, tx: Tx, record: Record, replacement_id: str | None) -> Lease:
         state = record.state
@@ -146,7 +169,9 @@ class Recovery:
                 raise InvalidArguments(f"agent {agent.id} is dead; name a living one, or none")
             known = agents.recall(tx, agent.id)
             agents.remember(tx, agent.id, replace(known, checkpoint=checkpoint))
-        terms = replace(terms, dedicated=replacement_id is None)
+        return self._grant(tx, record, agent, replace(terms, dedicated=replacement_id is None))
+
+    def _grant(self, tx: Tx, record: Record, agent: Agent, terms: Terms) -> Lease:
         lease = self._graph.grant(tx, record, agent.id, terms)
         if (launch := self._launch) is not None:
             tx.after_commit.append(lambda: self._hand_over(lease, launch))
@@ -170,16 +195,21 @@ class Recovery:
         if dead is not None:
             agents.note_successor(tx, dead)
         needed = (record.spec.capability,) if record.spec.capability else ()
-        return self._spawner.spawn_for_recovery(
-            SpawnSpec(
-                placement.capabilities or (dead.capabilities if dead else needed),
-                replace(known, checkpoint=checkpoint),
-                successor_of=dead.id if dead else None,
-                task_id=record.spec.id,
-                profile=placement.terms.profile,
-                host=placement.terms.host,
-            )
+        spec = replace(
+            _spawn_spec(record, placement),
+            capabilities=placement.capabilities or (dead.capabilities if dead else needed),
+            cognitive=replace(known, checkpoint=checkpoint),
+            successor_of=dead.id if dead else None,
         )
+        spawner = self._spawner
+        return (spawner.spawn_for_recovery if record.state.healing else spawner.spawn)(spec)
 
     def _place_here(self, tx: Tx, record: Record) -> Placement:
         return Placement(replace(self._graph.terms(tx, DEFAULT_TTL), policy=self._policy))
+
+
+def _spawn_spec(record: Record, placement: Placement) -> SpawnSpec:
+    terms = placement.terms
+    return SpawnSpec(
+        placement.capabilities, task_id=record.spec.id, profile=terms.profile, host=terms.host
+    )

@@ -10,7 +10,7 @@ from outlive.model.task import Task
 if TYPE_CHECKING:
     from outlive.store.ledger import Ledger
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Seconds for which a call waits for a server that is away. It is set for the work of an attempt,
 # which would otherwise fail a healthy task by saving a checkpoint at the wrong moment.

@@ -6,12 +6,13 @@ In a writing transaction, whatever reads a State locks it. Several are locked in
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, TypeVar
 
-from msgspec import json
+from msgspec import Struct, json
 
 from outlive.model.events import Event
-from outlive.model.state import Record, Stage, State, Want
-from outlive.model.task import Spec
+from outlive.model.state import Record, Stage, State
+from outlive.model.task import Lane, Spec
 from outlive.store.contract import Connection, Row
+from outlive.store.records import declared
 
 T = TypeVar("T")
 Payload = Literal["checkpoint", "result"]
@@ -19,12 +20,26 @@ Payload = Literal["checkpoint", "result"]
 _encode = json.Encoder().encode
 _spec = json.Decoder(Spec).decode
 _state = json.Decoder(State).decode
+_lane = json.Decoder(Lane).decode
 _object = json.Decoder(dict[str, Any]).decode
 
 _RECORDS = "SELECT t.doc, s.doc FROM states s JOIN tasks t ON t.seq = s.seq"
 _EVENTS = "SELECT seq, time, kind, task_id, epoch, actor, doc FROM events"
 _REPLACING = " ON CONFLICT (task, name) DO UPDATE SET doc = excluded.doc"
 _NO_LIMIT = 2**62
+STEP = "step "  # how the name of a payload starts, if it is a step of a Python function
+_IS_STEP = "name >= 'step ' AND name < 'step!'"
+
+
+class Queue(Struct, frozen=True, gc=False):
+    """The tasks of one lane at one stage, and the first of them."""
+
+    stage: Stage
+    lane: Lane
+    stored: str  # the lane, as its rows spell it
+    due: float
+    priority: int
+    seq: int
 
 
 def encode(value: object) -> str:
@@ -73,8 +88,12 @@ class Ledger:
 
     def ready(self, limit: int | None) -> list[Record]:
         """Ready tasks in the order that they would be taken. This locks nothing."""
-        sql = f"{_RECORDS} WHERE s.stage = 'ready' ORDER BY s.priority DESC, s.seq LIMIT ?"
-        return self._records(sql, limit or _NO_LIMIT)
+        found = [
+            record
+            for queue in sorted(self.queues("ready"), key=lambda q: (-q.priority, q.seq))[:limit]
+            for record in self._records(*_front(queue, None, limit or _NO_LIMIT, lock=False))
+        ]
+        return sorted(found, key=lambda r: (-r.spec.priority, r.state.seq))[:limit]
 
     def count(self, plan: str | None = None) -> dict[Stage, int]:
         if plan is None:
@@ -85,6 +104,10 @@ class Ledger:
     def id_of_key(self, key: str) -> str | None:
         rows = self.db.rows("SELECT id FROM tasks WHERE key = ?", key)
         return rows[0][0] if rows else None
+
+    def with_keys(self, keys: Iterable[str]) -> list[Record]:
+        sql = f"{_RECORDS} WHERE t.key IN ? ORDER BY s.seq FOR UPDATE OF s"
+        return self._records(sql, list(keys))
 
     def keys_ending(self, suffix: str, limit: int) -> list[Row]:
         """(id, key) pairs."""
@@ -114,7 +137,7 @@ class Ledger:
         )
         self.db.insert(
             "states",
-            "priority, runner, capability, plan, stage, due, holder, doc, seq",
+            "priority, lane, plan, stage, due, holder, doc, seq",
             [_routing(r.spec) + _standing(r.state) for r in records],
         )
 
@@ -124,7 +147,7 @@ class Ledger:
         )
         self.db.update(
             "states",
-            "priority, runner, capability, plan",
+            "priority, lane, plan",
             [(*_routing(r.spec), r.state.seq) for r in records],
         )
         self.save([record.state for record in records])
@@ -133,29 +156,75 @@ class Ledger:
         self.db.update("states", "stage, due, holder, doc", [_standing(state) for state in states])
 
     def delete(self, seqs: list[int]) -> None:
+        kinds = [name for name, kind in declared().items() if kind.of_task]
+        ids = "SELECT id FROM tasks WHERE seq IN ?"
+        self.db.run(f"DELETE FROM documents WHERE kind IN ? AND name IN ({ids})", kinds, seqs)
         self.db.run("DELETE FROM tasks WHERE seq IN ?", seqs)
         self.db.run("DELETE FROM states WHERE seq IN ?", seqs)
         self.db.run("DELETE FROM payloads WHERE task IN ?", seqs)
 
     # The queue
 
-    def queue(self, stage: Stage, want: Want, limit: int, now: float | None = None) -> list[Record]:
-        """The next tasks to take, passing over any that another transaction is taking."""
-        return self._records(*_queue(stage, want, limit, now))
+    def queues(self, *stages: Stage) -> list[Queue]:
+        """Each queue at these stages. It costs one step in the index for each, however long."""
+        firsts = " UNION ALL ".join(
+            f"SELECT '{stage}', (SELECT min(lane) FROM states WHERE stage = '{stage}')"
+            for stage in stages
+        )
+        rows = self.db.rows(
+            f"WITH RECURSIVE q(stage, lane) AS ({firsts} UNION ALL SELECT q.stage,"
+            " (SELECT min(lane) FROM states n WHERE n.stage = q.stage AND n.lane > q.lane)"
+            " FROM q WHERE q.lane IS NOT NULL)"
+            " SELECT s.stage, s.lane, s.due, s.priority, s.seq FROM q CROSS JOIN states s"
+            " WHERE s.seq = (SELECT seq FROM states f WHERE f.stage = q.stage AND f.lane = q.lane"
+            " ORDER BY due, priority DESC, seq LIMIT 1)"
+        )
+        return [Queue(stage, _lane(lane), lane, *first) for stage, lane, *first in rows]
 
-    def ready_later(self, want: Want, limit: int) -> Callable[[], list[Record]]:
-        """The ready queue, for a caller whose writes in the meantime add nothing to it."""
-        rows = self.db.later(*_queue("ready", want, limit, None))
+    def front(
+        self, queue: Queue, among: tuple[int, ...] | None, limit: int
+    ) -> Callable[[], list[Record]]:
+        """The next tasks of a queue, passing over any that another transaction is taking.
+
+        They are read when asked for, or earlier if that saves a round trip.
+        """
+        rows = self.db.later(*_front(queue, among, limit, lock=True))
         return lambda: _decoded(rows())
 
-    def earliest(self, stage: Stage, want: Want | None = None) -> float | None:
-        """The first `due` of the tasks at a stage, or None if there are none."""
-        where, params = _wanted(want) if want else ("TRUE", [])
-        # Every ready task is due, so one is enough.
-        order = "" if stage == "ready" else "ORDER BY due"
-        sql = f"SELECT due FROM states s WHERE stage = '{stage}' AND {where} {order} LIMIT 1"
-        rows = self.db.rows(sql, *params)
-        return rows[0][0] if rows else None
+    def end_waits(self, queues: Sequence[Queue], now: float) -> None:
+        """Let the requeued tasks whose time has come join the front of their queues."""
+        over = self.db.rows(
+            "SELECT seq FROM states WHERE stage = 'requeued' AND lane IN ? AND due > 0 AND due <= ?"
+            " FOR UPDATE SKIP LOCKED",
+            [queue.stored for queue in queues],
+            now,
+        )
+        if over:
+            self.db.update("states", "due", [(0.0, seq) for (seq,) in over])
+
+    def first_due(self, queue: Queue, among: tuple[int, ...]) -> float | None:
+        sql = "SELECT min(due) FROM states WHERE stage = ? AND lane = ? AND seq IN ?"
+        due: float | None = self.db.rows(sql, queue.stage, queue.stored, list(among))[0][0]
+        return due
+
+    def queued(self, queues: Sequence[Queue], due: float = _NO_LIMIT) -> list[State]:
+        """All that are due in these queues, which are at one stage. This locks nothing."""
+        if not queues:
+            return []
+        sql = "SELECT doc FROM states WHERE stage = ? AND lane IN ? AND due <= ?"
+        rows = self.db.rows(sql, queues[0].stage, [queue.stored for queue in queues], float(due))
+        return [_state(doc) for (doc,) in rows]
+
+    def queue(self, stage: Stage, want: Any, limit: int) -> list[Record]:
+        found = [r for q in self.queues(stage) for r in self.front(q, want.among(q.lane), limit)()]
+        return sorted(found, key=lambda r: (-r.spec.priority, r.state.seq))[:limit]
+
+    def earliest(self, stage: Stage, want: Any) -> float | None:
+        dues = [
+            q.due if (among := want.among(q.lane)) is None else self.first_due(q, among)
+            for q in self.queues(stage)
+        ]
+        return min((due for due in dues if due is not None), default=None)
 
     def holders(self, stage: Stage) -> list[Row]:
         """(holder, its first `due`) pairs. The holder is empty where no process is recorded."""
@@ -204,7 +273,7 @@ class Ledger:
         )
         return [seq for (seq,) in rows]
 
-    # Checkpoints and results, as JSON
+    # Checkpoints, results and steps, as JSON
 
     def payloads(self, name: Payload, tasks: list[int]) -> dict[int, str]:
         sql = "SELECT task, doc FROM payloads WHERE task IN ? AND name = ?"
@@ -221,6 +290,28 @@ class Ledger:
 
     def drop_payload(self, name: Payload, task: int) -> None:
         self.db.run("DELETE FROM payloads WHERE task = ? AND name = ?", task, name)
+
+    def steps(self, tasks: list[int]) -> dict[int, dict[str, str]]:
+        """Each task's stored steps, by name."""
+        found: dict[int, dict[str, str]] = {}
+        sql = f"SELECT task, name, doc FROM payloads WHERE task IN ? AND {_IS_STEP}"
+        for task, name, doc in self.db.rows(sql, tasks) if tasks else ():
+            found.setdefault(task, {})[name.removeprefix(STEP)] = doc
+        return found
+
+    def put_steps(self, steps: dict[tuple[int, str], str]) -> None:
+        """By task and name, in one statement."""
+        rows = [(task, STEP + name, doc) for (task, name), doc in steps.items()]
+        self.db.insert("payloads", "task, name, doc", rows, _REPLACING)
+
+    def drop_progress(self, states: Sequence[State]) -> None:
+        """Checkpoints, steps, and every record that is declared as progress."""
+        self.db.run("DELETE FROM payloads WHERE task IN ?", [state.seq for state in states])
+        kinds = [name for name, kind in declared().items() if kind.progress]
+        self.drop_documents(kinds, [state.id for state in states])
+
+    def drop_cognition(self, agents: list[str]) -> None:
+        self.db.run("DELETE FROM cognition WHERE agent IN ?", agents)
 
     # History
 
@@ -258,8 +349,10 @@ class Ledger:
         rows = self.db.rows("SELECT doc FROM documents WHERE kind = ? AND name = ?", kind, name)
         return json.decode(rows[0][0], type=shape) if rows else None
 
-    def documents(self, kind: str, shape: type[T]) -> dict[str, T]:
-        rows = self.db.rows("SELECT name, doc FROM documents WHERE kind = ? ORDER BY name", kind)
+    def documents(self, kind: str, shape: type[T], names: list[str] | None = None) -> dict[str, T]:
+        named, params = ("", []) if names is None else ("AND name IN ?", [names])
+        sql = f"SELECT name, doc FROM documents WHERE kind = ? {named} ORDER BY name"
+        rows = self.db.rows(sql, kind, *params)
         return {name: json.decode(doc, type=shape) for name, doc in rows}
 
     def put_document(self, kind: str, name: str, value: object) -> None:
@@ -271,8 +364,8 @@ class Ledger:
             encode(value),
         )
 
-    def drop_document(self, kind: str, name: str) -> None:
-        self.db.run("DELETE FROM documents WHERE kind = ? AND name = ?", kind, name)
+    def drop_documents(self, kinds: list[str], names: list[str]) -> None:
+        self.db.run("DELETE FROM documents WHERE kind IN ? AND name IN ?", kinds, names)
 
     def _records(self, sql: str, *params: object) -> list[Record]:
         return _decoded(self.db.rows(sql, *params))
@@ -288,41 +381,23 @@ def _decoded(rows: list[Row]) -> list[Record]:
     return [Record(_spec(spec), _state(state)) for spec, state in rows]
 
 
-def _queue(stage: Stage, want: Want, limit: int, now: float | None) -> Row:
+def _front(queue: Queue, among: tuple[int, ...] | None, limit: int, *, lock: bool) -> Row:
     """The query and its parameters."""
-    where, params = _wanted(want)
-    if now is not None:
-        where += " AND s.due <= ?"
-        params.append(now)
+    chosen, params = ("", []) if among is None else ("AND s.seq IN ?", [list(among)])
     sql = (
-        f"{_RECORDS} WHERE s.stage = '{stage}' AND {where}"
-        " ORDER BY s.priority DESC, s.seq LIMIT ? FOR UPDATE OF s SKIP LOCKED"
+        f"{_RECORDS} WHERE s.stage = '{queue.stage}' AND s.lane = ? AND s.due = 0 {chosen}"
+        f" ORDER BY s.priority DESC, s.seq LIMIT ?{' FOR UPDATE OF s SKIP LOCKED' if lock else ''}"
     )
-    return sql, *params, limit
+    return sql, queue.stored, *params, limit
 
 
 def _routing(spec: Spec) -> Row:
-    return spec.priority, spec.runner, spec.capability or "", spec.plan or ""
+    return spec.priority, encode(spec.lane), spec.plan or ""
 
 
 def _standing(state: State) -> Row:
     if (lease := state.lease) is not None:
         due, holder = lease.expires, lease.terms.holder
     else:
-        due, holder = state.not_before, state.claim_holder
+        due, holder = max(state.not_before, 0.0) if state.requeued else 0.0, state.claim_holder
     return state.stage, due, holder or "", _encode(state).decode(), state.seq
-
-
-def _wanted(want: Want) -> tuple[str, list[object]]:
-    params: list[object] = []
-    choices = []
-    for runner, capabilities in want.runners:
-        choices.append(f"s.runner = '{runner}'")
-        if capabilities is not None:
-            choices[-1] += " AND s.capability IN ?"
-            params.append(["", *capabilities])
-    where = f"({' OR '.join(choices) or 'FALSE'})"
-    if want.plan is not None:
-        where += " AND (s.plan = ? OR s.seq IN ?)"
-        params += [want.plan, list(want.also)]
-    return where, params

@@ -3,6 +3,7 @@
 A module here declares the records of one area. Their names and shapes are part of the format.
 """
 
+from collections.abc import Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -15,10 +16,15 @@ _AREAS = ("graph", "plans", "run", "coding", "landing", "evolution")
 
 
 class Kind(Generic[T]):
-    """Records of one type. With `of_task`, each is named by a task's id, and goes with it."""
+    """Records of one type. With `of_task`, each is named by a task's id, and goes with it.
 
-    def __init__(self, name: str, shape: type[T], *, of_task: bool = False) -> None:
-        self.name, self.shape, self.of_task = name, shape, of_task
+    With `progress` as well, it says how far the task has got, and `retry --fresh` drops it.
+    """
+
+    def __init__(
+        self, name: str, shape: type[T], *, of_task: bool = False, progress: bool = False
+    ) -> None:
+        self.name, self.shape, self.of_task, self.progress = name, shape, of_task, progress
 
     def get(self, tx: "Tx", name: str) -> T | None:
         return tx.ledger.document(self.name, name, self.shape)
@@ -26,11 +32,14 @@ class Kind(Generic[T]):
     def all(self, tx: "Tx") -> dict[str, T]:
         return tx.ledger.documents(self.name, self.shape)
 
+    def some(self, tx: "Tx", names: Iterable[str]) -> dict[str, T]:
+        return tx.ledger.documents(self.name, self.shape, list(names))
+
     def put(self, tx: "Tx", name: str, value: T) -> None:
         tx.ledger.put_document(self.name, name, value)
 
-    def drop(self, tx: "Tx", name: str) -> None:
-        tx.ledger.drop_document(self.name, name)
+    def drop(self, tx: "Tx", *names: str) -> None:
+        tx.ledger.drop_documents([self.name], list(names))
 
     def lock(self, tx: "Tx", name: str) -> None:
         """Keep out other writers of this record. Call it before a read that a write depends on."""

@@ -2,7 +2,9 @@
 
 from msgspec import Struct
 
+from outlive.model.limits import Limit, Starts
 from outlive.model.policy import RestartPolicy
+from outlive.model.state import Message
 from outlive.store.records import Kind
 
 
@@ -15,3 +17,6 @@ class Lineage(Struct, frozen=True, omit_defaults=True):
 
 LINEAGES = Kind("lineage", Lineage)  # by the id of the first ancestor
 TASKS_ADDED = Kind("agent-made", int)  # by run: how many tasks its coding agents have added
+MESSAGES = Kind("messages", list[Message], of_task=True)
+LIMITS = Kind("limit", Limit)  # by name
+STARTS = Kind("starts", Starts)  # by a rate's name, and the host too if it counts each apart
