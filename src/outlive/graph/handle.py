@@ -95,7 +95,7 @@ class Graph(Reader):
 
     def under(self, claim: str) -> "Graph":
         """This graph as an attempt sees it: once its lease has ended, every write is refused."""
-        return Graph(self.session, self.workspace, self.policy, Claim.parse(claim))
+        return Graph(self.session.patient(), self.workspace, self.policy, Claim.parse(claim))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -19,12 +19,20 @@ class Kind(Generic[T]):
     """Records of one type. With `of_task`, each is named by a task's id, and goes with it.
 
     With `progress` as well, it says how far the task has got, and `retry --fresh` drops it.
+    With `of_plan`, each is named by a plan, and goes when that is pruned.
     """
 
     def __init__(
-        self, name: str, shape: type[T], *, of_task: bool = False, progress: bool = False
+        self,
+        name: str,
+        shape: type[T],
+        *,
+        of_task: bool = False,
+        progress: bool = False,
+        of_plan: bool = False,
     ) -> None:
         self.name, self.shape, self.of_task, self.progress = name, shape, of_task, progress
+        self.of_plan = of_plan
 
     def get(self, tx: "Tx", name: str) -> T | None:
         return tx.ledger.document(self.name, name, self.shape)
