@@ -1,6 +1,7 @@
 """Writing scores back to the strategies that earned them."""
 
-from outlive.evolution.attribution import EVOLUTION, Attribution, active_strategy_id
+from outlive.evolution import catalog
+from outlive.evolution.attribution import Attribution
 from outlive.evolution.scorer import DeterministicScorer
 from outlive.evolution.strategies import StrategyStore
 from outlive.model.errors import InvalidArguments
@@ -33,15 +34,17 @@ class ScoredFeedbackAdapter:
         # Attempts can end after their strategy has stopped being the active one.
         for strategy in self._store.list():
             if strategy.id != active and strategy.id in totals:
-                self._store.set_score(strategy.id, self._scorer.score(totals[strategy.id]))
+                earned = self._scorer.score(totals[strategy.id])
+                if earned != strategy.score:  # a trial may have made hundreds of them
+                    self._store.set_score(strategy.id, earned)
         score = self._scorer.score(totals.get(active, Tally()))
         StrategyScoreAdapter(self._store).write_active_score(score)
         return score
 
 
 def _active(tx: Tx) -> str:
-    tx.ledger.db.exclude(EVOLUTION)  # so that it is still the active one at the commit
-    active = active_strategy_id(tx)
+    catalog.lock(tx)  # so that it is still the active one at the commit
+    active = catalog.pointers(tx).active
     if active is None:
         raise InvalidArguments("no active strategy; bootstrap the store, or activate one")
     return active

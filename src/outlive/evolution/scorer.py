@@ -1,9 +1,8 @@
 """A score from 0 to 1, by arithmetic alone."""
 
 from outlive.model.values import check_seconds
-from outlive.store.records.evolution import Tally
+from outlive.store.records.evolution import NEUTRAL, Tally
 
-NEUTRAL = 0.5
 DEFAULT_SCALE = 30.0
 
 
@@ -18,7 +17,7 @@ class DeterministicScorer:
         if not count:
             return NEUTRAL
         return (
-            0.70 * _clamp(tally.successes / count)
+            0.70 * _clamp((tally.successes - tally.shortfall) / count)
             + 0.15 * _clamp(1 - tally.seconds / count / self._scale)
             + 0.10 * _clamp(1 - tally.retries / count / 5)
             + 0.05 * _clamp(1 - tally.recoveries / count / 3)
