@@ -12,9 +12,9 @@ from pathlib import Path
 import click
 import index
 
+from outlive.attempt import logs
 from outlive.chaos import Fault, Observer, Setup, Trial
 from outlive.plans import read_plan
-from outlive.run.logs import LogReader
 
 HERE = Path(__file__).parent
 FAULTS = [Fault("kill_agent", "a-f"), Fault("kill_supervisor", "q-z")]  # each at a checkpoint
@@ -33,7 +33,7 @@ class Narrator(Observer):
 
     def happened(self, graph, event, key):
         if event.kind == "acquired":
-            self.logs[key] = LogReader(graph, event.task_id, event.epoch)
+            self.logs[key] = logs.reader(graph, event.task_id, event.epoch)
         for name, log in self.logs.items():
             for line in log.read().decode().splitlines():
                 if line.startswith("attempt"):

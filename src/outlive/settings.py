@@ -1,7 +1,8 @@
 """outlive.toml. A run reads it once, at its start, and flags override it."""
 
 import os
-from typing import Annotated, Any
+import shlex
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
@@ -18,6 +19,8 @@ Period = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 Count = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
 Word = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
+Dollars = Annotated[float, Meta(gt=0, le=1e9)]
+Choices = dict[Text, Annotated[list[Any], Meta(min_length=1)]]
 Words = tuple[Word, ...]
 
 
@@ -27,6 +30,8 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
     workers: Annotated[int, Meta(ge=1, le=1024)] = 4
     agent: Text | None = None  # the one profile to use; by default, all of them
     cwd: Text = "."  # where commands run, from the workspace
+    shell: Text = "bash -e -o pipefail -c"  # runs commands, setup and verify
+    sync: bool = True  # what an attempt wrote is on disk before its checkpoint or completion is
     lease: Annotated[float, Meta(ge=0.1, le=MAX_SECONDS)] = DEFAULT_TTL
     max_restarts: Count = DEFAULT_POLICY.max_restarts
     backoff: Seconds = DEFAULT_POLICY.backoff
@@ -34,11 +39,14 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
     grace: Seconds = 10.0  # between asking an agent to stop and killing it
     log_bytes: Annotated[int, Meta(ge=1024)] = 10 * MIB  # for each attempt
     score_scale: Period = DEFAULT_SCALE
+    worth: Dollars | None = None  # of a finished task, for trials
 
     verify: Text | None = None
     allow_red: bool = False
     setup: Text | None = None
     worktrees: bool | None = None  # by default, for a coding agent in a git repository
+    worktrees_dir: Text | None = None  # by default, under $XDG_STATE_HOME/outlive
+    protect: tuple[Text, ...] | None = None  # by default, what defines the checks
     remote: Annotated[str, Meta(pattern=r"^[^\s\x00-][^\s\x00]*$")] | None = None
 
     # For coding agents
@@ -50,11 +58,16 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
     max_new_tasks: Count = 20
     max_depth: Count = 2
     max_failures: Annotated[int, Meta(ge=1)] = 5  # different tasks in a row
-    max_cost: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    max_cost: Dollars | None = None
+    review: Text | None = None  # the agent that reads each change before it lands
 
     @property
     def policy(self) -> RestartPolicy:
         return RestartPolicy(self.max_restarts, self.backoff, self.max_backoff)
+
+    def script(self, command: str) -> list[str]:
+        """The words that run a command under the shell."""
+        return [*shlex.split(self.shell), command]
 
 
 class ProfileSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -64,10 +77,15 @@ class ProfileSettings(Struct, frozen=True, forbid_unknown_fields=True):
     capabilities: tuple[Text, ...] = ()
 
     preset: Text | None = None  # by default, the one with this table's name
+    protocol: Literal["acp"] | None = None
+    sandbox: bool = True
     model: Text | None = None
     allow: tuple[Text, ...] = ()
     env: dict[Annotated[str, Meta(pattern=r"^[^=\x00]+$")], Word] = field(default_factory=dict)
     args: Words | None = None
+    sandbox_args: Words | None = None
+    list_args: Words | None = None
+    read_only_args: Words | None = None
     extra_args: Words | None = None
     model_args: Words | None = None
     command_args: Words | None = None
@@ -80,11 +98,13 @@ class ProfileSettings(Struct, frozen=True, forbid_unknown_fields=True):
 class Settings(Struct, frozen=True):
     run: RunSettings = RunSettings()
     agents: dict[str, ProfileSettings] = field(default_factory=dict)
+    evolve: Choices = field(default_factory=dict)
 
 
 class _File(Struct, forbid_unknown_fields=True):
     run: dict[str, Any] = field(default_factory=dict)
     agents: dict[Text, Any] = field(default_factory=dict)
+    evolve: Choices = field(default_factory=dict)
 
 
 def settings_path(workspace: str, checkout: str) -> str:
@@ -96,7 +116,7 @@ def settings_path(workspace: str, checkout: str) -> str:
 def read_settings(workspace: str, checkout: str | None = None, **flags: Any) -> Settings:
     """The workspace's settings, with each flag that is not None in place of its [run] value.
 
-    With a `checkout`, `cwd` is made a full path from there.
+    `cwd` is made a full path from the `checkout`, if one is given.
     """
     path = settings_path(workspace, checkout or workspace)
     file = convert(parse_toml(path, read_text(path)) if os.path.lexists(path) else {}, _File, path)
@@ -106,9 +126,10 @@ def read_settings(workspace: str, checkout: str | None = None, **flags: Any) -> 
         given["allow"] = [*file.run.get("allow", ()), *given["allow"]]
     run = convert(file.run | given, RunSettings, "a flag is out of range")
     return Settings(
-        replace(run, cwd=os.path.join(checkout, run.cwd)) if checkout else run,
+        replace(run, cwd=os.path.normpath(os.path.join(checkout, run.cwd))) if checkout else run,
         {
             name: convert(table, ProfileSettings, f"{path}: the agent {quoted(name)}")
             for name, table in file.agents.items()
         },
+        file.evolve,
     )

@@ -126,7 +126,8 @@ def test_max_cost_lands_what_was_paid_for_and_starts_no_more(project):
     assert "$1.20" in answer["reason"]
     assert project.landed() == ["a", "b"]
     assert "--max-budget-usd\n0.4000" in project.noted("b.1.args")
-    project.run("--max-cost", 1)
+    assert project.run("--max-cost", 1, status=1)["attempts"] == 0  # the cap is the plan's
+    project.run("--max-cost", 2)
 
 
 # It spends all that it is allowed, and reports the conversation's total, as Claude Code does.

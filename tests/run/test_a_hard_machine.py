@@ -8,10 +8,8 @@ import threading
 import psutil
 import pytest
 
-from outlive.attempt.attempt import Attempt, Site
+from outlive.attempt.site import environment, site_for
 from outlive.process.guardian.fence import Fence
-from outlive.process.link import Slot
-from outlive.run.pool import environment
 from outlive.settings import RunSettings
 from outlive.store import disk
 from support.runs import finish, one_store, outcomes, pids, write_plan
@@ -75,20 +73,21 @@ def test_a_brief_that_cannot_be_removed_does_not_hang_the_run(cli, live, workspa
 @one_store
 def test_a_stuck_guardian_does_not_hold_up_the_heartbeat(live):
     live.create("task")
-    attempt = Attempt(Site.of(live, RunSettings()), live.acquire("worker"), None, 0.0)
+    site = site_for(live, RunSettings(), None)
+    job = site.new_job("job", 1, 0.0)
     others = set(psutil.Process().children())
-    slot = Slot(live.workspace.path(".tasks.lock"), live.session.holders.descriptor, {**os.environ})
+    link = site.new_guardian()
     (guardian,) = set(psutil.Process().children()) - others
     guardian.send_signal(signal.SIGSTOP)
-    attempt.enter(slot)
-    beats = threading.Thread(target=lambda: [attempt.remind("lease", 0.0) for _ in range(50_000)])
+    beats = threading.Thread(target=lambda: [job.postpone_freeze(0.0) for _ in range(50_000)])
     try:
-        beats.start()
-        beats.join(30)
-        assert not beats.is_alive()
+        with job.under(link):
+            beats.start()
+            beats.join(30)
+            assert not beats.is_alive()
     finally:
         guardian.kill()
-        slot.close()
+        link.close()
 
 
 @one_store

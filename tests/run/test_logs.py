@@ -2,8 +2,8 @@ import os
 
 import psutil
 
+from outlive.attempt import logs
 from outlive.process.guardian.log import Log
-from outlive.run.logs import LogReader
 from support import wait_until
 from support.runs import UNTIL_GO, finish, one_store, shown, write_plan
 
@@ -46,7 +46,7 @@ def test_the_end_of_a_log_is_in_the_ledger_for_other_machines(cli, workspace):
 @one_store
 def test_a_reader_keeps_its_place_as_the_log_turns_over(graph):
     graph.workspace.folder("logs")
-    reader = LogReader(graph, "task", 1)
+    reader = logs.reader(graph, "task", 1)
     log, written, read = Log(reader.path, cap=40), b"", b""
     for n in range(50):
         line = f"line {n}\n".encode()
@@ -67,7 +67,7 @@ def test_following_one_attempt_ends_with_it(cli, workspace):
 @one_store
 def test_a_log_that_turns_over_during_a_read_is_not_repeated(graph, monkeypatch):
     graph.workspace.folder("logs")
-    reader = LogReader(graph, "task", 1)
+    reader = logs.reader(graph, "task", 1)
     log, usual = Log(reader.path, cap=8), os.open
     log.write(b"aaaabb")
     read = reader.read()

@@ -3,12 +3,9 @@ import threading
 import pytest
 
 from outlive import InvalidArguments
-from outlive.evolution import DeterministicScorer
+from outlive.attempt.command import Command
+from outlive.run.assembly import Request, Run
 from outlive.run.orchestrator import ComponentDied, Orchestrator
-from outlive.run.routing import Profile, Roster
-from outlive.run.shell import Command
-from outlive.run.supervisor import Supervisor
-from outlive.settings import RunSettings
 from support.runs import one_store
 
 
@@ -56,17 +53,16 @@ def test_one_that_does_not_stop_is_named_and_the_rest_still_stop():
 
 
 @one_store
-def test_a_component_that_dies_ends_the_run_loudly_and_charges_nothing(live):
-    class Broken(Command):
-        def run(self, attempt):
-            raise ZeroDivisionError("a bug")
+def test_a_component_that_dies_ends_the_run_loudly_and_charges_nothing(live, monkeypatch):
+    def broken(*_):
+        raise ZeroDivisionError("a bug")
 
     class Deaf:
         def __getattr__(self, name):
             return lambda *_: None
 
     task = live.create("a")
-    roster = Roster(live, [Profile("broken", Broken())], DeterministicScorer())
-    with pytest.raises(ComponentDied, match=r"crew.*a bug"):
-        Supervisor(live, RunSettings(), roster, Deaf()).run()
+    monkeypatch.setattr(Command, "work", broken)
+    with pytest.raises(ComponentDied, match=r"pool.*a bug"):
+        Run(live, Request(live.workspace.root, command=("true",)), Deaf()).execute(lambda: None)
     assert (live.show(task.id).phase, live.show(task.id).restarts) == ("requeued", 0)

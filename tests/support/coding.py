@@ -9,7 +9,21 @@ import subprocess
 
 from support import missing
 
-TOOLS = ("cat", "chmod", "git", "grep", "ls", "mkdir", "mv", "rm", "sed", "sh", "sleep", "wc")
+TOOLS = (
+    "bash",
+    "cat",
+    "chmod",
+    "git",
+    "grep",
+    "ls",
+    "mkdir",
+    "mv",
+    "rm",
+    "sed",
+    "sh",
+    "sleep",
+    "wc",
+)
 AFTER_A_LANDS = "until git log outlive/plan | grep -q Outlive-Task; do sleep 0.02; done"
 
 # A task's script is named for its subject. $n counts the times that it has been started.

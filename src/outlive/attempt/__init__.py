@@ -1,1 +1,14 @@
-"""An attempt at a task, as those who do its work and land it see it."""
+"""An attempt at a task: a lease joined to a job. Workers and landing both work with one.
+
+attempt   Attempt, and Worker, which does its work
+endings   what a process's exit means for its task
+command   the worker for a plain program
+brief     what an attempt is told
+site      the folders and the environment that a workspace's jobs get
+logs      reading what an attempt printed
+"""
+
+from outlive.attempt.attempt import Attempt, Worker
+from outlive.attempt.endings import Ended, Halt
+
+__all__ = ["Attempt", "Ended", "Halt", "Worker"]

@@ -1,5 +1,6 @@
 """What an attempt is told: as JSON in a file, and as text for an agent to read."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct, json
@@ -45,7 +46,7 @@ def brief_for(graph: Graph, lease: Lease) -> Brief:
     )
 
 
-def as_text(brief: Brief) -> str:
+def as_text(brief: Brief, notes: Sequence[str] = ()) -> str:
     task = brief.task
     parts = [f"# Task: {task.subject}", f"Task id: {task.id}", task.description]
     data: list[tuple[str, Any]] = [
@@ -65,7 +66,7 @@ def as_text(brief: Brief) -> str:
             "of it, uncut."
         )
         parts.append(_data_blocks(data))
-    return "\n\n".join(part for part in parts if part) + "\n"
+    return "\n\n".join(part for part in (*parts, *notes) if part) + "\n"
 
 
 def _result_of(blocker: BlockerResult) -> dict[str, Any]:

@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import asdict
 
+from outlive.attempt import logs
 from outlive.graph import Graph, lookup
-from outlive.run import logs
 
 MOST_TEXT = 50_000  # characters of a description, checkpoint or result
 MOST_LOG = 64 * 1024

@@ -45,6 +45,7 @@ COMMANDS = {
     "skip": "steering",
     "agents": "agents",
     "strategy": "strategy",
+    "measure": "measure",
     "chaos": "chaos",
     "check": "check",
     "export": "export",

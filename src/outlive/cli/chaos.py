@@ -21,7 +21,7 @@ from outlive.cli.text import duration, one_line, plural
 from outlive.model.errors import InvalidArguments, TaskGraphError
 from outlive.model.values import quoted
 from outlive.plans import read_plan
-from outlive.run.routing import plain_profiles
+from outlive.run.profiles import plain_profiles
 from outlive.settings import read_settings
 
 _MOST_SHOWN = 5

@@ -1,16 +1,15 @@
 """logs"""
 
-import codecs
 import time
 
 import click
 
+from outlive.attempt import logs
 from outlive.cli.call import Call, command, print_json
 from outlive.cli.text import headline, one_line, printable
 from outlive.graph import Graph
 from outlive.model.errors import InvalidArguments
 from outlive.model.events import AttemptRecord
-from outlive.run import logs
 
 _POLL = 0.1
 
@@ -69,16 +68,14 @@ class _Stream:
     """One attempt's log, a piece at a time."""
 
     def __init__(self, graph: Graph, number: int, attempt: AttemptRecord) -> None:
-        self._graph, self._number, self.attempt = graph, number, attempt
-        self._reader = logs.LogReader(graph, attempt.task_id, attempt.epoch)
-        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-        self._remote = ""
+        self._number, self.attempt = number, attempt
+        self._log = logs.Follower(graph, attempt)
         self._introduced = False
 
     def piece(self) -> dict[str, object]:
         attempt = self.attempt
         facts = {"attempt": self._number, "host": attempt.facts.get("host")}
-        return facts | {"outcome": attempt.outcome, "text": self._new_text()}
+        return facts | {"outcome": attempt.outcome, "text": self._log.read(self.attempt)}
 
     def show(self, *, as_json: bool) -> None:
         if as_json:
@@ -92,15 +89,6 @@ class _Stream:
             how = headline(facts.get("reason") or outcome)
             title = one_line(f"--- attempt {self._number}{where}: {how}")
             click.secho(title, dim=True)
-        text = click.unstyle(self._new_text()).replace("\r\n", "\n").replace("\r", "\n")
+        text = click.unstyle(self._log.read(self.attempt)).replace("\r\n", "\n").replace("\r", "\n")
         ended = self.attempt.outcome is not None
         click.echo(printable(text), nl=bool(text) and ended and not text.endswith("\n"))
-
-    def _new_text(self) -> str:
-        if self._reader.exists():
-            return self._decode(self._reader.read())
-        seen, self._remote = self._remote, logs.tail(self._graph, self.attempt)
-        overlap = next(
-            n for n in range(len(seen), -1, -1) if self._remote.startswith(seen[len(seen) - n :])
-        )
-        return self._remote[overlap:]

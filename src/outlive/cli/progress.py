@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TextIO
 
-from outlive.attempt.attempt import Attempt
+from outlive.attempt import Attempt
 from outlive.cli.text import COLOURS, duration, headline, one_line
 from outlive.model.state import Outcome, Phase, State
 

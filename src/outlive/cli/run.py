@@ -1,6 +1,5 @@
 """run"""
 
-import os
 import shlex
 import signal
 import sys
@@ -16,18 +15,12 @@ from outlive.cli.progress import Progress
 from outlive.cli.report import branch_lines, table_lines
 from outlive.cli.status import counts_line, unfinished_lines
 from outlive.cli.text import duration, one_line, plural, printable
-from outlive.coding.budget import Brakes
-from outlive.evolution import DeterministicScorer
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
 from outlive.run import report
-from outlive.run.gate import Gate
-from outlive.run.routing import Roster, profiles_for
+from outlive.run.assembly import Request, Run, refuse_lost_ledger
 from outlive.run.scheduler import STORE_TROUBLE
 from outlive.run.status import Standing, standing
-from outlive.run.supervisor import Supervisor, refuse_lost_ledger
-from outlive.settings import read_settings
-from outlive.store.workspace import SETTINGS_FILE
 
 _MOST_NAMED = 20
 _MOST_IN_JSON = 1000
@@ -93,22 +86,6 @@ def run_command(
     if agent_command and flags["agent"]:
         raise InvalidArguments("give --agent or a command after --, not both")
     graph = call.graph
-    settings = read_settings(graph.workspace.root, call.checkout, **flags)
-    gate = Gate(settings.run)
-    profiles = profiles_for(settings, gate, agent_command, capability)
-    coding = any(profile.coding for profile in profiles)
-    if not coding and (flags["model"] or flags["allow"] or flags["max_cost"]):
-        raise InvalidArguments(
-            "--model, --allow and --max-cost are for a coding agent; add --agent"
-        )
-    if flags["allow_shell"] and not any(profile.has_shell_switch for profile in profiles):
-        raise InvalidArguments("--allow-shell is for --agent builtin; other agents take --allow")
-    unpriced = ", ".join(p.name for p in profiles if p.coding and not p.reports_cost)
-    uncapped = unpriced and settings.run.max_cost and f"no cost is reported by {unpriced}"
-    if uncapped and not any(profile.reports_cost for profile in profiles):
-        raise InvalidArguments(
-            f"{uncapped}, so a cap could not hold; drop --max-cost, or max_cost in {SETTINGS_FILE}"
-        )
     refuse_lost_ledger(graph)
     out, plan = sys.stderr if call.json else sys.stdout, name
     if file is not None:
@@ -124,31 +101,16 @@ def run_command(
             "or leave the new tasks to the outer run"
         )
 
-    progress, stopped, preflight = Progress(out), False, None
-    if uncapped:
-        progress.notice(f"--max-cost covers only part of this run: {uncapped}.")
-    has_work, run = watch or graph.exists(), settings.run
-    if has_work and (coding or run.worktrees or run.verify or run.setup):
-        from outlive.run.preflight import Preflight
-
-        about = {"coding": coding, "named": bool(flags["agent"]), "watch": watch}
-        preflight = Preflight(graph, gate, plan, progress.notice, store=call.store, **about)
-        profiles = [profile for profile in profiles if preflight.coding or not profile.coding]
-        inputs = [os.path.join(call.checkout, SETTINGS_FILE), *filter(None, [file])]
-        has_work = preflight.prepare(inputs)
-    roster = Roster(graph, profiles, DeterministicScorer(run.score_scale), capability, gate)
-    if has_work:
-        supervisor = Supervisor(
-            graph, run, roster, progress, plan=plan, watch=watch, store=call.store
-        )
-        stopped = _supervise(call, supervisor, gate.brakes, progress, plan)
-    rows = []
-    if preflight is not None:
-        preflight.conclude()
-        rows = report.rows(graph, plan) if preflight.coding or preflight.worktrees else []
-    now = standing(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED, roster.why_not)
-    reason = gate.brakes.reason if now.left else None
-    stopped = stopped or reason is not None
+    request = Request(
+        call.checkout, plan, flags, tuple(agent_command), capability, watch, call.store, file
+    )
+    progress = Progress(out)
+    run = Run(graph, request, progress)
+    _supervise(call, run, progress, plan)
+    rows = report.rows(graph, plan) if run.coding or run.settings.worktrees else []
+    now = standing(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED, run.routing.why_not)
+    reason = run.budget.reason if now.left else None
+    stopped = run.stopping or reason is not None
     summary = {
         "name": plan,
         "finished": not now.left,
@@ -159,50 +121,43 @@ def run_command(
         "counts": now.counts,
         "unfinished": now.unfinished,
         "report": rows,
-        "branch": gate.integration and gate.integration.branch,
+        "branch": run.branch,
     }
 
     def lines() -> Iterable[str]:
         yield from table_lines(rows)
         yield from _summary(now, progress, stopped, reason, file)
-        yield from branch_lines(rows, report.unmerged(rows, run.cwd))
+        yield from branch_lines(rows, report.unmerged(rows, run.settings.cwd))
 
     call.answer(summary, lines)
     return 1 if now.left else 0
 
 
-def _supervise(
-    call: Call, supervisor: Supervisor, brakes: Brakes, progress: Progress, plan: str | None
-) -> bool:
-    """Run it, and say whether a signal stopped it."""
-    scheduler, stopping, announced, braking = supervisor.scheduler, False, False, False
-    brakes.on_stop = lambda finish: scheduler.finish_up() if finish else scheduler.wind_down()
+def _supervise(call: Call, run: Run, progress: Progress, plan: str | None) -> None:
+    announced, braking = False, False
 
     def on_signal(number: int, _: object) -> None:
-        nonlocal stopping
-        scheduler.wind_down(now=stopping and number == signal.SIGINT)
-        stopping = True
+        run.stop(now=run.stopping and number == signal.SIGINT)
 
     def tick() -> None:
         nonlocal announced, braking
-        if brakes.reason and not braking:
+        if run.budget.reason and not braking:
             braking = True
-            progress.notice(f"stopping: {brakes.reason}")
-        if stopping and not announced:
+            progress.notice(f"stopping: {run.budget.reason}")
+        if run.stopping and not announced:
             announced = True
             progress.notice("stopping: agents have been asked to stop. Ctrl-C again kills them")
         with suppress(*STORE_TROUBLE):
-            progress.draw(lambda: call.graph.counts(plan), scheduler.running.values())
+            progress.draw(lambda: call.graph.counts(plan), run.running)
 
     signal.signal(signal.SIGINT, on_signal)
     signal.signal(signal.SIGTERM, on_signal)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, on_signal)
     try:
-        supervisor.run(tick)
+        run.execute(tick)
     finally:
         progress.close()
-    return stopping
 
 
 def _summary(

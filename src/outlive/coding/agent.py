@@ -10,21 +10,23 @@ from msgspec import Struct, ValidationError, convert, json, to_builtins
 from msgspec.structs import replace
 
 from outlive import agents
-from outlive.attempt.attempt import TRY_LATER, Attempt, Exit, Interrupted, unsuccessful
+from outlive.attempt import Attempt, Ended, Halt
 from outlive.attempt.brief import as_text
+from outlive.attempt.command import program_in
+from outlive.attempt.endings import TRY_LATER, unsuccessful
 from outlive.coding import pauses, spending
+from outlive.coding.budget import Budget
 from outlive.coding.permissions import permission_args
 from outlive.coding.preset import Preset, fill
 from outlive.coding.settings_patch import lent
 from outlive.coding.stream import Stream, Trouble
+from outlive.landing.checks import Checks
 from outlive.model.errors import InvalidArguments, TaskStorageError, needs_extra
 from outlive.model.state import Guard, Outcome, Terms
 from outlive.model.task import id_for
 from outlive.model.values import storable, to_json
-from outlive.run.gate import Gate
-from outlive.run.logs import LogReader
-from outlive.run.shell import program_in, why_unstarted
-from outlive.settings import ProfileSettings
+from outlive.process import Exit
+from outlive.settings import ProfileSettings, RunSettings
 from outlive.store.records.coding import Usage
 from outlive.store.session import Tx
 
@@ -51,23 +53,31 @@ class Conversation(Struct, frozen=True):
 class CodingAgent:
     """A Worker."""
 
-    def __init__(self, name: str, preset: Preset, profile: ProfileSettings, gate: Gate) -> None:
+    def __init__(
+        self,
+        name: str,
+        preset: Preset,
+        profile: ProfileSettings,
+        settings: RunSettings,
+        budget: Budget,
+    ) -> None:
         module, extra = preset.needs
         if find_spec(module) is None:
             raise InvalidArguments(needs_extra(name, extra))
-        self.name, self.preset, self.gate = name, preset, gate
-        self.model = gate.settings.model or profile.model
-        self.allow = (*gate.settings.allow, *profile.allow)
+        self.name, self.preset, self.settings, self.budget = name, preset, settings, budget
+        self.checks = Checks(settings)
+        self.model = settings.model or profile.model
+        self.allow = (*settings.allow, *profile.allow)
         self.has_begun = False  # in this run, so its command line is known to be good
 
     def terms(self, usual: Terms) -> Terms:
-        settings = self.gate.settings
-        guard = Guard(self.gate.brakes.run_id, settings.max_new_tasks, settings.max_depth)
+        settings = self.settings
+        guard = Guard(self.budget.run_id, settings.max_new_tasks, settings.max_depth)
         return replace(usual, retries=usual.policy.max_restarts, guard=guard)
 
     def work(self, attempt: Attempt, folder: str) -> Outcome:
         # OUTLIVE_STORE may be unset, which is harmless in a list of names.
-        names = {*os.environ, *attempt.env, "OUTLIVE_WORKSPACE", "OUTLIVE_STORE"}
+        names = {*os.environ, *attempt.job.env, "OUTLIVE_WORKSPACE", "OUTLIVE_STORE"}
         variables = sorted(name for name in names if name.startswith(_FOR_THE_SERVER))
         file, workspace = self.preset.mcp_file, attempt.graph.workspace
         try:
@@ -82,9 +92,8 @@ class _Talk:
         self, agent: CodingAgent, attempt: Attempt, folder: str, variables: list[str]
     ) -> None:
         self._agent, self._attempt, self._folder = agent, attempt, folder
-        self._preset, self._brakes = agent.preset, agent.gate.brakes
+        self._preset, self._budget = agent.preset, agent.budget
         self._variables = json.encode(variables).decode()
-        self._log = LogReader(attempt.graph, attempt.spec.id, attempt.lease.epoch)
         self._conversation: Conversation | None = None
         with suppress(ValidationError):
             found = convert(attempt.brief.cognitive.tool_state, Conversation)
@@ -98,7 +107,7 @@ class _Talk:
             resuming = self._conversation is not None
             stream, exit = self._turn(reminded)
             if resuming and not stream.began and exit.started and not exit.signal:
-                attempt.note("its conversation cannot be resumed, so it starts a new one")
+                attempt.job.note("its conversation cannot be resumed, so it starts a new one")
                 self._conversation = None
                 stream, exit = self._turn(reminded)
             if outcome := self._judge(stream, exit):
@@ -115,22 +124,22 @@ class _Talk:
         """Run the program, and again for as long as it stops only for want of a share."""
         attempt = self._attempt
         if reminded:
-            attempt.note("reminding it to call complete_task")
+            attempt.job.note("reminding it to call complete_task")
         if not self._preset.stream.reports_cost:
             return self._run(reminded, None)
-        wait = partial(attempt.shell, "sleep 0.2", timed=False)  # the guardian knows of a stop
+        wait = partial(attempt.job.wait, 0.2)
         used = 0.0
         while True:
             before = attempt.facts.get("cost", 0.0)
-            with self._brakes.share(used, wait) as dollars:
+            with self._budget.share(used, wait) as dollars:
                 if dollars == 0:
-                    raise Interrupted(self._out_of_money())
+                    raise Ended(self._out_of_money())
                 stream, exit = self._run(reminded, dollars)
             used = attempt.facts.get("cost", 0.0) - before
             used_it = stream.trouble == "spent" and used > 0
-            if dollars is None or not used_it or self._brakes.is_spent or self._has_reported():
+            if dollars is None or not used_it or self._budget.is_spent or self._has_reported():
                 return stream, exit
-            attempt.note("it has used its share of --max-cost, and goes on with another")
+            attempt.job.note("it has used its share of --max-cost, and goes on with another")
 
     def _run(self, reminded: bool, dollars: float | None) -> tuple[Stream, Exit]:
         attempt, stream = self._attempt, self._preset.stream()
@@ -141,7 +150,7 @@ class _Talk:
             nonlocal transcript
             if text:
                 transcript = (transcript + text)[-4000:]
-                attempt.write(text)
+                attempt.job.write(text)
 
         def on_output(data: bytes) -> None:
             log(stream.feed(data))
@@ -149,22 +158,20 @@ class _Talk:
             if stream.conversation and stream.conversation != known.conversation:
                 self._remember(replace(known, conversation=stream.conversation))
 
-        self._log.read(1)
         try:
-            exit = attempt.run(
+            exit = attempt.job.run(
                 argv, cwd=self._folder, env=self._preset.env, stdin=prompt, on_output=on_output
             )
         finally:
             log(stream.close())
-            attempt.log_tail = storable(transcript) or attempt.log_tail
+            attempt.job.log_tail = storable(transcript) or attempt.job.log_tail
             self._book(stream)
         self._agent.has_begun |= stream.began
         return stream, exit
 
     def _argv(self, dollars: float | None) -> list[str]:
         agent, preset, known = self._agent, self._preset, self._conversation
-        gate = agent.gate
-        scripts = [*filter(None, [gate.settings.setup]), *gate.checks(self._attempt.spec)]
+        scripts = [*filter(None, [agent.settings.setup]), *agent.checks.of(self._attempt.spec)]
         values = {
             "variables": self._variables,
             "model": agent.model or "",
@@ -172,32 +179,36 @@ class _Talk:
             "conversation": known.conversation if known else id_for(None),
         }
         return [
-            *program_in(self._attempt.cwd, preset.command),
+            *program_in(agent.settings.cwd, preset.command),
             *fill(preset.args + (preset.model_args if agent.model else ()), values),
             *permission_args(preset, scripts, agent.allow),
-            *(preset.shell_args if gate.settings.allow_shell else ()),
+            *(preset.shell_args if agent.settings.allow_shell else ()),
             *fill((preset.budget_args if dollars else ()) + preset.extra_args, values),
             *fill(preset.resume_args if known else preset.start_args, values),
         ]
 
     def _prompt(self, reminded: bool) -> str:
         """Whole even on a resume: the task may have been edited, or the first one never saved."""
-        attempt, gate = self._attempt, self._agent.gate
+        attempt, agent = self._attempt, self._agent
         finish = _HOW_TO_FINISH.format(id=attempt.spec.id)
         lapse = "You stopped without calling complete_task, so the task is not done."
         if reminded and self._conversation:
             return f"{lapse} {finish}\n"
-        parts = [as_text(attempt.brief), "# How to work", "Nobody is here to answer questions."]
-        if gate.integration:
+        parts = [
+            as_text(attempt.brief, attempt.notes),
+            "# How to work",
+            "Nobody is here to answer questions.",
+        ]
+        if agent.settings.worktrees:
             parts.append(
                 "This folder is a git worktree of your own. Stay in it, and leave git alone: your "
                 "changes are committed and merged for you. Files that git ignores are left out."
             )
-        if setup := gate.settings.setup:
+        if setup := agent.settings.setup:
             parts.append(
                 f"This has been run here, and can be again if dependencies change: {setup}"
             )
-        parts += [f"This must pass afterwards: {check}" for check in gate.checks(attempt.spec)]
+        parts += [f"This must pass afterwards: {check}" for check in agent.checks.of(attempt.spec)]
         return "\n".join([*parts, f"{lapse} {finish}" if reminded else finish]) + "\n"
 
     def _remember(self, conversation: Conversation | None) -> None:
@@ -223,7 +234,7 @@ class _Talk:
 
         def book(tx: Tx) -> None:
             spending.record(tx, self._attempt.spec.id, added)
-            self._brakes.spend(tx, added.cost)
+            self._budget.spend(tx, added.cost)
             if known:
                 self._remember(replace(known, counted=counted))
 
@@ -253,8 +264,8 @@ class _Talk:
         if limited:
             return limited
         if trouble == "broken":
-            return self._brakes.halt(f"{name} cannot work: {message}")
-        if trouble == "spent" or (trouble is None and not exit.code and self._brakes.is_spent):
+            raise Halt(f"{name} cannot work: {message}")
+        if trouble == "spent" or (trouble is None and not exit.code and self._budget.is_spent):
             return self._out_of_money()
         if trouble == "error":
             if self._conversation:
@@ -267,20 +278,17 @@ class _Talk:
         return bool(lease and lease.reported)
 
     def _out_of_money(self) -> Outcome:
-        self._brakes.stop_for_cost()
+        self._budget.stop_for_cost()
         return Outcome("released", "the run reached its --max-cost")
 
     def _trouble(self, stream: Stream, exit: Exit) -> tuple[Trouble | None, str]:
         if not exit.started:
-            cause = why_unstarted(self._attempt)
-            return "broken", f"{cause}; install it, or set its command in outlive.toml"
+            return "broken", f"{exit.stderr}; install it, or set its command in outlive.toml"
         known = ({TRY_LATER: "limited"} | self._preset.exits).get(exit.code)
         trouble: Trouble | None = known or stream.trouble  # type: ignore[assignment]
         if stream.complaint or not exit.code or (exit.signal and not trouble):
             return trouble, stream.complaint
-        printed = self._log.read(64_000).decode(errors="replace")
-        lines = [line for line in printed.splitlines() if not line.startswith("outlive: ")]
-        text = "\n".join(lines if stream.structured else printed.splitlines()).strip()
+        text = exit.stderr if stream.structured and stream.began else exit.output
         usage = None if stream.began else _USAGE_ERROR.search(text)
         if usage or not (stream.began or self._agent.has_begun or trouble):
             trouble = "broken"

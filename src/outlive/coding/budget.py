@@ -1,4 +1,4 @@
-"""What ends a run before its tasks do: a broken agent, its cost, too many failures."""
+"""What ends a plan's run before its tasks do: its cost, too many failures, a broken agent."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -14,18 +14,18 @@ from outlive.store.session import Tx
 _LEAST_SHARE = 0.0001  # dollars
 
 
-class Brakes:
-    """Any thread may use them. `on_stop` is told whether running attempts may finish first."""
+class Budget:
+    """Any thread may use it. Once it has a `reason`, the plan starts nothing more."""
 
-    def __init__(self, settings: RunSettings) -> None:
+    def __init__(self, settings: RunSettings, plan: str | None) -> None:
         self._settings = settings
-        self._name = ""
+        self._name = plan or ""
         self._tab = Tab(id_for(None))
         self._mutex = threading.Lock()
         self._failing: set[str] = set()
         self._shares: list[float] = []  # of the cap, held by processes that are running
-        self.on_stop: Callable[[bool], None] = lambda finish: None
         self.reason: str | None = None
+        self.halted = False  # running attempts are to be stopped too
 
     @property
     def run_id(self) -> str:
@@ -63,14 +63,15 @@ class Brakes:
             with self._mutex:
                 self._shares.remove(dollars)
 
-    def open_tab(self, tx: Tx, plan: str | None) -> None:
-        self._name = plan or ""
+    def open_tab(self, tx: Tx) -> None:
         self.spend(tx, 0.0)
 
-    def close_tab(self, tx: Tx, plan: str | None) -> None:
-        if tab := TABS.get(tx, plan or ""):
-            TABS.drop(tx, plan or "")
+    def close_tab(self, tx: Tx) -> None:
+        """A plan's cost counts over all its runs. That of tasks with no plan, over one run."""
+        TABS.lock(tx, self._name)
+        if tab := TABS.get(tx, self._name):
             TASKS_ADDED.drop(tx, tab.run_id)
+            TABS.put(tx, self._name, Tab(tab.run_id, tab.cost if self._name else 0.0))
 
     def spend(self, tx: Tx, cost: float) -> None:
         TABS.lock(tx, self._name)
@@ -82,12 +83,11 @@ class Brakes:
 
     def stop_for_cost(self) -> None:
         cap = self._settings.max_cost or 0
-        self._stop(f"it has spent ${self._tab.cost:.2f}, and --max-cost is ${cap:.2f}", finish=True)
+        self._stop(f"it has spent ${self._tab.cost:.2f}, and --max-cost is ${cap:.2f}")
 
-    def halt(self, reason: str) -> Outcome:
-        """Stop every attempt now. Returns the ending for the one that found out: it is free."""
-        self._stop(reason, finish=False)
-        return Outcome("released", reason)
+    def halt(self, reason: str) -> None:
+        self._stop(reason)
+        self.halted = True
 
     def count(self, task_id: str, outcome: Outcome) -> None:
         """A conflict means that another task got through, so it is no sign of trouble."""
@@ -101,8 +101,7 @@ class Brakes:
             failing = len(self._failing)
         if failing >= self._settings.max_failures:
             last = outcome.reason.partition("\n")[0]
-            self._stop(f"{failing} tasks failed in a row. The last: {last}", finish=True)
+            self._stop(f"{failing} tasks failed in a row. The last: {last}")
 
-    def _stop(self, reason: str, *, finish: bool) -> None:
+    def _stop(self, reason: str) -> None:
         self.reason = self.reason or reason
-        self.on_stop(finish)

@@ -4,7 +4,7 @@ It is stored as soon as it is known, and shown in the attempt's ending. An attem
 its supervisor has nobody to write that, so its successor shows its cost for it.
 """
 
-from outlive.attempt.attempt import Attempt
+from outlive.attempt import Attempt
 from outlive.model.events import attempts_in
 from outlive.model.state import Record
 from outlive.store.records.coding import SPENT, Usage

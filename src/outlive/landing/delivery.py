@@ -13,35 +13,37 @@ import psutil
 from msgspec import json
 from msgspec.structs import replace
 
-from outlive.attempt.attempt import Attempt
-from outlive.coding.settings_patch import give_back
+from outlive.attempt import Attempt, Ended, Halt
+from outlive.landing.checks import Checks
 from outlive.landing.git import Git, GitFailed
 from outlive.landing.integration import Integration, slug
 from outlive.landing.worktree import Worktree
 from outlive.model.state import Outcome, Record
-from outlive.run.gate import Gate, Worker
 from outlive.store.records.landing import FINISHED, Finished
 from outlive.store.session import Tx
 
 
 class Delivery:
-    def __init__(self, attempt: Attempt, gate: Gate, integration: Integration) -> None:
+    def __init__(self, attempt: Attempt, checks: Checks, integration: Integration) -> None:
         spec, root = attempt.spec, attempt.graph.workspace.root
-        self._attempt, self._gate, self._integration = attempt, gate, integration
-        self._git = Git(attempt)
-        self._worktree = Worktree(attempt, integration, f"{slug(spec.key or '')}-{spec.id[:13]}")
+        self._attempt, self._checks, self._integration = attempt, checks, integration
+        self._git = Git(attempt.job, integration.checkout)
+        name = f"{slug(spec.key or '')}-{spec.id[:13]}"
+        self._worktree = Worktree(attempt.job, attempt.graph.workspace, integration, name)
+        self.folder = self._worktree.folder
         self._definition = crc32(json.encode(spec))
         # Nothing synced the worker's files, so after a reboot it has to look at them again.
         self._place = f"{os.uname().nodename} {root!a} {psutil.boot_time():.0f}"
 
-    def make(self, worker: Worker) -> Outcome:
+    def prepare(self) -> Finished | None:
+        """Make the folder ready. Returns the work, if an earlier attempt finished it."""
         attempt, integration, worktree = self._attempt, self._integration, self._worktree
         finished = attempt.as_holder(lambda tx, task: FINISHED.get(tx, task.spec.id))
         if finished and finished.commit:
             integration.withdraw(self._git, finished.commit)
             if integration.has(self._git, finished.branch, finished.commit):
-                attempt.note("its work had landed before the last attempt ended")
-                return self._complete(finished)
+                attempt.job.note("its work had landed before the last attempt ended")
+                return finished
         if finished and not self._still_stands(finished):
             finished = None
             self._record(None)
@@ -51,12 +53,21 @@ class Delivery:
         if finished is None:
             if not is_new:  # a command starts again; an agent goes on from the files that it knows
                 worktree.catch_up(tip, always=bool(attempt.spec.command))
-            outcome = worktree.set_up(self._gate.settings.setup) or self._work(worker)
-            if outcome.kind != "completed":
-                return outcome
-            result = attempt.as_holder(_given_result) or outcome.result
-            finished = Finished(result, self._definition, self._place, integration.branch)
-            self._record(finished)
+            if ending := worktree.set_up(self._checks):
+                raise Ended(ending)
+            worktree.begin_work()
+        return finished and replace(finished, commit=None)
+
+    def finish(self, outcome: Outcome) -> Finished:
+        """Record that the worker says that it is done."""
+        result = self._attempt.as_holder(_given_result) or outcome.result
+        branch = self._integration.branch
+        return self._recorded(Finished(result, self._definition, self._place, branch))
+
+    def land(self, finished: Finished) -> Outcome:
+        integration = self._integration
+        if finished.commit:
+            return self._complete(finished)
         with integration.turn:
             landed = self._land(replace(finished, branch=integration.branch, commit=None))
         if isinstance(landed, Finished):
@@ -72,11 +83,6 @@ class Delivery:
         same = finished.definition == self._definition and finished.place == self._place
         return blameless and same and self._worktree.exists() and not self._worktree.has_conflicts()
 
-    def _work(self, worker: Worker) -> Outcome:
-        give_back(self._attempt.graph.workspace, self._worktree.folder)
-        self._worktree.begin_work()
-        return worker.work(self._attempt, self._worktree.folder)
-
     def _land(self, finished: Finished) -> Finished | Outcome:
         attempt, integration, worktree = self._attempt, self._integration, self._worktree
         if ending := worktree.commit(attempt.spec.subject):
@@ -87,27 +93,29 @@ class Delivery:
             if ending := worktree.merge(tip) or worktree.nested_repository(tip):
                 return ending
             tree, before = git("rev-parse", "HEAD^{tree}", f"{tip}^{{tree}}").split()
-            checks = partial(self._gate.verify, attempt, worktree.folder, lands=tree != before)
+            checks = partial(self._checks.verify, attempt, worktree.folder, lands=tree != before)
             if ending := worktree.put_to_test(checks):
                 return ending
             if tree == before:
                 return self._recorded(replace(finished, commit=tip, empty=True))
             if not integration.remote and (problem := integration.in_use(self._git)):
-                return self._gate.brakes.halt(problem)
+                raise Halt(problem)
             commit = git("commit-tree", tree, "-p", tip, stdin=self._message(finished))
             integration.offer(self._git, commit)
             landing = self._recorded(replace(finished, commit=commit, empty=False))
             if integration.advance(self._git, tip, commit, offered=True):
-                attempt.note(f"landed on {integration.branch} as {commit[:10]}")
+                attempt.job.note(f"landed on {integration.branch} as {commit[:10]}")
                 return landing
 
     def _complete(self, finished: Finished) -> Outcome:
         assert finished.commit is not None
         attempt = self._attempt
         try:
-            self._worktree.remove_if_landed(finished.commit, empty=finished.empty)
+            self._worktree.remove_if_landed(
+                finished.commit, empty=finished.empty, of_command=bool(attempt.spec.command)
+            )
         except (GitFailed, OSError) as error:
-            attempt.note(f"{self._worktree.path} is kept: {error}")
+            attempt.job.note(f"{self._worktree.path} is kept: {error}")
         if not self._worktree.exists():
             attempt.facts.pop("worktree", None)
         facts = {} if finished.empty else {"commit": finished.commit, "branch": finished.branch}

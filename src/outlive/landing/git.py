@@ -1,16 +1,16 @@
-"""Running git for an attempt."""
+"""Running git as part of a job."""
 
 import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec import Struct
 
-from outlive.attempt.attempt import Attempt, Interrupted, unsuccessful
+from outlive.attempt.endings import Ended, unsuccessful
 from outlive.model.state import Ending, Outcome
 from outlive.model.values import storable
+from outlive.process import Job
 from outlive.store import disk
 
 _SETTINGS = (
@@ -29,8 +29,6 @@ _SETTINGS = (
     "submodule.recurse=false",
 )
 _ENV = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
-# Into files: the log is no place for its output, and the guardian keeps only the end of any.
-_CAPTURE = 'out=$1 err=$2; shift 2; exec git "$@" >"$out" 2>"$err"'
 _SLOWEST_REMOTE = 600.0
 _STALE_LOCK = 1.5  # git holds a ref's lock for a moment, and waits longer than this for one
 _ABSENT = (FileNotFoundError, NotADirectoryError)  # with reftables, refs/heads is a file
@@ -42,17 +40,15 @@ class Answer(Struct, frozen=True):
     err: str
 
 
-class GitFailed(Interrupted):
+class GitFailed(Ended):
     pass
 
 
 class Git:
-    """By default, in the user's checkout. `options` go before the command."""
+    """`options` go before the command."""
 
-    def __init__(
-        self, attempt: Attempt, folder: str | None = None, options: Sequence[str] = ()
-    ) -> None:
-        self.attempt, self._folder, self._options = attempt, folder, options
+    def __init__(self, job: Job, folder: str, options: Sequence[str] = ()) -> None:
+        self.job, self.folder, self._options = job, folder, options
 
     def __call__(self, *args: str, ending: Ending = "gave_up", stdin: str | None = None) -> str:
         """Its output. If it fails, the attempt has this `ending`."""
@@ -62,20 +58,21 @@ class Git:
         return answer.out.removesuffix("\n")
 
     def ask(self, *args: str, stdin: str | None = None) -> Answer:
-        attempt = self.attempt
-        files = [attempt.file(name, b"") for name in ("git-out", "git-err")]
+        out = bytearray()
         settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        exit = attempt.run(
-            ["/bin/sh", "-c", _CAPTURE, "git", *files, *settings, *self._options, *args],
-            cwd=self._folder,
+        exit = self.job.run(
+            ["git", *settings, *self._options, *args],
+            cwd=self.folder,
             env=_ENV,
             stdin=stdin,
             idle=_SLOWEST_REMOTE if args[0] in ("ls-remote", "fetch", "push") else None,
             timed=False,
+            on_output=out.extend,
+            logged=False,
         )
-        if (exit.code < 0 or not exit.started) and (ending := unsuccessful("git", exit)):
-            raise Interrupted(ending)
-        return Answer(exit.code, *(os.fsdecode(Path(file).read_bytes()) for file in files))
+        if exit.code < 0 and (ending := unsuccessful("git", exit)):
+            raise Ended(ending)
+        return Answer(exit.code, os.fsdecode(bytes(out)), exit.stderr)
 
     def names(self, *args: str) -> list[str]:
         """From a command that was given -z."""

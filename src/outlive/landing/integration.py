@@ -34,10 +34,11 @@ class Integration:
     def __init__(self, git: Git, plan: str | None, remote: str | None) -> None:
         self.branch, self.remote = branch_for(plan), remote
         self._ref = f"refs/heads/{self.branch}"
+        self.checkout = git.folder
         found = git.ask("rev-parse", "--git-common-dir")
         if found.code:
             raise InvalidArguments(f"worktrees need git and a repository: {found.err.strip()}")
-        self.common = os.path.realpath(os.path.join(git.attempt.cwd, found.out.removesuffix("\n")))
+        self.common = os.path.realpath(os.path.join(git.folder, found.out.removesuffix("\n")))
         self.prefix = git("rev-parse", "--show-prefix")  # where in the repository commands run
         known = git.ask("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT").code == 0
         self.identity = () if known else _FALLBACK_IDENTITY

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from outlive.attempt.attempt import Attempt
+from outlive.graph import Graph
 from outlive.landing.git import Git
 from outlive.landing.integration import Integration
 from outlive.model.errors import InvalidArguments
@@ -16,13 +16,13 @@ from outlive.store.workspace import Workspace, is_url
 
 
 def open_integration(
-    attempt: Attempt,
+    graph: Graph,
+    git: Git,
     plan: str | None,
     remote: str | None,
     inputs: Iterable[str],
     notice: Callable[[str], None],
 ) -> Integration:
-    git, graph = Git(attempt), attempt.graph
     integration = Integration(git, plan, remote)
     if is_url(graph.session.store.name):
         graph.session.run("lease", _take_a_place, integration, _this_place(graph.workspace))
@@ -32,7 +32,7 @@ def open_integration(
     if not has_head:
         notice("That branch is from an earlier run, and lacks commits that HEAD has.")
         notice("If you are done with what is on it, delete it, and a run starts from HEAD.")
-    paths = (os.path.relpath(os.path.realpath(path), attempt.cwd) for path in inputs)
+    paths = (os.path.relpath(os.path.realpath(path), git.folder) for path in inputs)
     own = {os.path.normpath(integration.prefix + path) for path in paths}
     changes = git.names("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
     if unseen := [change[3:] for change in changes if change[3:] not in own]:

@@ -10,14 +10,17 @@ from pathlib import Path
 
 import psutil
 
-from outlive.attempt.attempt import Attempt, Interrupted, check
+from outlive.attempt.endings import outcome_of
 from outlive.landing import ignored, submodules
+from outlive.landing.checks import Checks
 from outlive.landing.git import Git, break_lock, failure, sync_all
 from outlive.landing.integration import Integration
 from outlive.landing.state_files import Marks
 from outlive.model.state import Outcome
+from outlive.process import Cancelled, Job
 from outlive.store import disk
 from outlive.store.finding import git_folder_of
+from outlive.store.workspace import Workspace
 
 _MARKER = re.compile(rb"^(<{7,} HEAD|>{7,} [0-9a-f]{40,})", re.M)
 _ADD_ALL = ("add", "--all", "--sparse")  # even what is outside the user's sparse checkout
@@ -25,15 +28,15 @@ _MOST_IGNORED = 1000
 
 
 class Worktree:
-    def __init__(self, attempt: Attempt, integration: Integration, name: str) -> None:
-        workspace = attempt.graph.workspace
-        self._attempt, self._integration, self._name = attempt, integration, name
+    def __init__(self, job: Job, workspace: Workspace, integration: Integration, name: str) -> None:
+        self._job, self._integration, self._name = job, integration, name
+        self._shelf = workspace.path("ignored", name)
         self.path = os.path.join(workspace.folder("worktrees"), name)
         self.folder = os.path.normpath(os.path.join(self.path, integration.prefix))
         self._marks = Marks(self.path)
         self._branch = f"outlive-tasks/{name}"
         self._ref = f"refs/heads/{self._branch}"
-        self._repository = Git(attempt)
+        self._repository = Git(job, integration.checkout)
         # Named outright: if the folder lost its .git, git would find the user's checkout above it.
         self._options = [f"--git-dir={self.path}/.git", f"--work-tree={self.path}"]
         self._options += integration.identity
@@ -42,7 +45,7 @@ class Worktree:
     def git(self) -> Git:
         ignore = self._marks.path("ignore")
         excludes = ["-c", f"core.excludesFile={ignore}"] if ignore.exists() else []
-        return Git(self._attempt, self.path, [*self._options, *excludes])
+        return Git(self._job, self.path, [*self._options, *excludes])
 
     def exists(self) -> bool:
         return os.path.isdir(self.path) and not self._marks.has("disposable")
@@ -63,7 +66,7 @@ class Worktree:
         if self._marks.has("merging"):
             self.git.ask(*_ADD_ALL)  # a person may have been here since
             if saved := self.git.ask("stash", "create").out.strip():
-                self._attempt.note(f"dropped what a merge or a check left: git show {saved}")
+                self._job.note(f"dropped what a merge or a check left: git show {saved}")
             self.reset()
             self._marks.drop("conflicts")
             self._marks.drop("merging")
@@ -83,19 +86,19 @@ class Worktree:
             self.reset()  # the conflict comes back when there is something to land
             self._marks.drop("conflicts")
 
-    def set_up(self, command: str | None) -> Outcome | None:
-        if command is None or self._marks.has("ignore"):
+    def set_up(self, checks: Checks) -> Outcome | None:
+        if checks.setup is None or self._marks.has("ignore"):
             return None
         untracked = ("ls-files", "-z", "--others", "--exclude-standard")
         # Before the first setup there is nothing, so whatever a failed one left is setup's too.
         used, changed = self._marks.has("used"), ("diff", "--name-only", "-z")
         earlier = set(self.git.names(*untracked)) if used else set()
         edited = set(self.git.names(*changed)) if used else set()
-        if ending := check(self._attempt, "setup", command, self.folder):
+        if ending := checks.run(self._job, "setup", checks.setup, self.folder):
             return ending
         # As a lock file that an installer rewrites. Each task would land it, and they conflict.
         if churn := sorted(set(self.git.names(*changed, "--ignore-submodules")) - edited):
-            self._attempt.note(f"undoing what setup did to tracked files, such as {churn[0]!r}")
+            self._job.note(f"undoing what setup did to tracked files, such as {churn[0]!r}")
             self.git("checkout-index", "--force", "--", *churn)
         made = set(self.git.names(*untracked)) - earlier
         if len(made) > _MOST_IGNORED and not earlier:
@@ -147,8 +150,8 @@ class Worktree:
         self._marks.put("merging")
         try:
             ending = checks()
-        except Interrupted as interruption:
-            if (ending := interruption.outcome).kind != "timeout":
+        except Cancelled as cancelled:
+            if (ending := outcome_of(cancelled)).kind != "timeout":
                 raise
         self.reset()
         self._marks.drop("merging")
@@ -169,7 +172,7 @@ class Worktree:
         self.git("clean", "--quiet", "--force", "-d")
         submodules.follow(self.git, self.path)
 
-    def remove_if_landed(self, commit: str, *, empty: bool) -> None:
+    def remove_if_landed(self, commit: str, *, empty: bool, of_command: bool) -> None:
         """Only if the commit has all that is here."""
         if self.exists():
             trees = self.git("rev-parse", "HEAD^{tree}", f"{commit}^{{tree}}").split()
@@ -177,9 +180,9 @@ class Worktree:
             changes = {} if empty else self._changes(f"{commit}~")
             moved = any(submodules.MODE in modes for modes in changes.values())
             if trees[0] != trees[1] or not self._is_clean() or moved:
-                self._attempt.note(f"{self.path} is kept: not all that is in it has landed")
+                self._job.note(f"{self.path} is kept: not all that is in it has landed")
                 return
-            if self._is_needed_for_ignored_files():
+            if self._is_needed_for_ignored_files(of_command):
                 return
         elif not self._marks.has("disposable"):
             return
@@ -270,17 +273,17 @@ class Worktree:
         raw = self.git.names("diff-tree", "-r", "-z", "--no-renames", since, "HEAD")
         return {name: at[1:].split()[:2] for at, name in zip(raw[::2], raw[1::2], strict=True)}
 
-    def _is_needed_for_ignored_files(self) -> bool:
+    def _is_needed_for_ignored_files(self, of_command: bool) -> bool:
         """All of a command's may be its product. An agent's are mostly caches, but not all."""
-        attempt, since = self._attempt, self._marks.path("used").stat().st_ctime_ns
+        job, since = self._job, self._marks.path("used").stat().st_ctime_ns
         groups = ignored.written_since(self.git, self.path, since)
-        if attempt.spec.command:
+        if of_command:
             if output := next(chain.from_iterable(groups), None):
-                attempt.note(f"{self.path} is kept for what git ignores, such as {output!r}")
+                job.note(f"{self.path} is kept for what git ignores, such as {output!r}")
             return output is not None
-        shelf = attempt.graph.workspace.path("ignored", self._name)
+        shelf = self._shelf
         if saved := ignored.rescue(groups, self.path, shelf):
-            attempt.note(f"files that git ignores, such as {saved[0]!r}, are now in {shelf}")
+            job.note(f"files that git ignores, such as {saved[0]!r}, are now in {shelf}")
         return False
 
     def _is_clean(self) -> bool:

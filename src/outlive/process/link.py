@@ -1,4 +1,4 @@
-"""The supervisor's end of one guardian."""
+"""This process's end of one guardian."""
 
 import os
 import select
@@ -20,19 +20,19 @@ class GuardianGone(Exception):
     pass
 
 
-class Slot:
-    """Any thread may `send`. Only the slot's own may `receive`."""
+class GuardianLink:
+    """Any thread may `send`. Only the one that runs its job may `receive`."""
 
-    def __init__(self, graph_lock: str, holder: int, env: dict[str, str]) -> None:
+    def __init__(self, freeze_lock: str, life_lock: int, env: dict[str, str]) -> None:
         psutil = find_spec("psutil")
         assert psutil is not None and psutil.origin is not None
         folders = [os.path.dirname(__file__), os.path.dirname(os.path.dirname(psutil.origin))]
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _START, graph_lock, *folders],
+                [sys.executable, "-I", "-S", "-c", _START, freeze_lock, *folders],
                 stdin=theirs.fileno(),
-                stdout=holder,
+                stdout=life_lock,
                 env=env,
                 start_new_session=True,  # out of reach of Ctrl-C, and of a kill of our group
             )

@@ -1,128 +1,92 @@
 """Which tasks this run can take, and which profile gets each."""
 
+import time
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from outlive.attempt.attempt import Runner
+from outlive.attempt import Attempt
+from outlive.attempt.command import Command
 from outlive.coding import pauses
 from outlive.evolution import Attribution, DeterministicScorer, Tally
-from outlive.graph import Graph
-from outlive.model.errors import InvalidArguments
+from outlive.graph import Graph, views
 from outlive.model.events import attempts_in
-from outlive.model.state import Record, Want
+from outlive.model.state import Outcome, Record, Want
 from outlive.model.task import Runner as Kind
 from outlive.model.task import Spec
-from outlive.model.values import quoted, suggest
-from outlive.run.gate import Gate, GatedRunner
-from outlive.run.shell import Command
-from outlive.settings import ProfileSettings, RunSettings, Settings
+from outlive.model.values import quoted
+from outlive.run.pipeline import Pipeline
+from outlive.run.profiles import Profile
+from outlive.settings import RunSettings
 from outlive.store.records.coding import Pause
 from outlive.store.session import Tx
-from outlive.store.workspace import SETTINGS_FILE
-
-if TYPE_CHECKING:
-    from outlive.coding.preset import Preset
 
 
-class Profile(Struct, frozen=True):
-    name: str
-    runner: Runner
-    capabilities: tuple[str, ...] = ()
-    coding: bool = False
-    has_shell_switch: bool = False
-    reports_cost: bool = False
+class Assignment(Struct, frozen=True):
+    worker: str
+    profile: Profile
+    pipeline: Pipeline
 
-
-def profiles_for(
-    settings: Settings, gate: Gate, command: Sequence[str], capabilities: Sequence[str]
-) -> list[Profile]:
-    """The agents of a run: the command given, the one named, or else every profile."""
-    chosen, tables = settings.run.agent, settings.agents
-    if command:
-        runner = GatedRunner(Command(command, gate.brakes), gate)
-        return [Profile("command", runner, tuple(capabilities))]
-    if chosen is None:
-        return [_profile(name, table, gate) for name, table in tables.items()]
-    if chosen not in tables and chosen not in (presets := _presets()):
-        raise InvalidArguments(
-            f"there is no agent {quoted(chosen)}{suggest(chosen, [*tables, *presets])}; name one "
-            f"of {', '.join(presets)}, define it in outlive.toml, or give a command after --"
+    def run(self, attempt: Attempt) -> Outcome:
+        return self.pipeline.run(
+            attempt, self.profile.worker, coding=bool(self.profile.coding_agent)
         )
-    table = tables.get(chosen) or ProfileSettings(capabilities=tuple(capabilities))
-    return [_profile(chosen, table, gate)]
 
 
-def plain_profiles(settings: Settings) -> dict[str, ProfileSettings]:
-    """The tables of the run's agents that are commands of the user's, and not coding agents."""
-    chosen, presets = settings.run.agent, _presets()
-    tables = {n: t for n, t in settings.agents.items() if not t.preset and n not in presets}
-    if chosen not in tables and chosen in (*settings.agents, *presets):
-        return {}
-    checked = profiles_for(Settings(settings.run, tables), Gate(settings.run), (), ())
-    return {profile.name: tables[profile.name] for profile in checked}
-
-
-def _profile(name: str, table: ProfileSettings, gate: Gate) -> Profile:
-    where, presets = f"{SETTINGS_FILE}: the agent {quoted(name)}", _presets()
-    preset = table.preset or (name if name in presets else None)
-    if preset is None:
-        if table.command is None:
-            raise InvalidArguments(f"{where}: the field 'command' is missing; give it, or 'preset'")
-        if table != ProfileSettings(table.command, table.capabilities):
-            raise InvalidArguments(f"{where} has no preset, so only a command and capabilities")
-        argv = ("/bin/sh", "-c", table.command) if isinstance(table.command, str) else table.command
-        return Profile(name, GatedRunner(Command(argv, gate.brakes), gate), table.capabilities)
-    if preset not in presets:
-        raise InvalidArguments(f"{where}: its preset must be one of {', '.join(presets)}")
-    from outlive.coding.agent import CodingAgent
-
-    agent = CodingAgent(name, presets[preset].overridden(table, where), table, gate)
-    runner, switch = GatedRunner(agent, gate, capped=True), bool(agent.preset.shell_args)
-    priced = agent.preset.stream.reports_cost
-    return Profile(
-        name, runner, table.capabilities, coding=True, has_shell_switch=switch, reports_cost=priced
-    )
-
-
-def _presets() -> "dict[str, Preset]":
-    from outlive.coding import PRESETS
-
-    return PRESETS
-
-
-class Roster:
+class Routing:
     """With `limit`, the run takes only tasks that need one of those capabilities, or none."""
 
     def __init__(
         self,
         graph: Graph,
+        plan: str | None,
+        settings: RunSettings,
         profiles: Sequence[Profile],
-        scorer: DeterministicScorer,
         limit: Sequence[str] = (),
-        gate: Gate | None = None,
     ) -> None:
         # It takes the tasks that have a command of their own.
-        self._shell = Profile("shell", GatedRunner(Command(), gate or Gate(RunSettings())))
+        self._shell = Profile("shell", Command(settings))
         self._profiles = profiles
         self._attribution = Attribution(graph)
-        self._scorer = scorer
+        self._scorer = DeterministicScorer(settings.score_scale)
+        self._plan = plan
+        self._also: tuple[int, ...] = ()
+        self._also_stale_at = 0.0
+        self.pipeline: Pipeline
         self._limit = tuple(limit) or None
 
     def paused(self, tx: Tx) -> dict[str, Pause]:
-        coding = {profile.name for profile in self._profiles if profile.coding}
+        coding = {profile.name for profile in self._profiles if profile.coding_agent}
         found = pauses.in_force(tx) if coding else {}
         return {name: pause for name, pause in found.items() if name in coding}
 
-    def want(self, plan: str | None, also: tuple[int, ...], paused: Collection[str] = ()) -> Want:
+    def want(self, paused: Collection[str] = ()) -> Want:
         runners: list[tuple[Kind, tuple[str, ...] | None]] = [("command", self._limit)]
         if profiles := [profile for profile in self._profiles if profile.name not in paused]:
             able = {each for profile in profiles for each in profile.capabilities}
             allowed = tuple(sorted(able.intersection(self._limit or able)))
             runners += [("anyone", allowed), ("gated", allowed)]
-        return Want(tuple(runners), plan, also)
+        return Want(tuple(runners), self._plan, self._also)
+
+    def is_taking(self) -> bool:
+        return self.pipeline.budget.reason is None
+
+    def is_halted(self) -> bool:
+        return self.pipeline.budget.halted
+
+    def outlook(self, tx: Tx, busy: bool) -> views.Outlook:
+        outlook = views.outlook(tx, self.want())
+        # What the plan waits for outside itself is costly to find, and seldom anything.
+        due = (not busy and outlook.expiry is None) or time.monotonic() > self._also_stale_at
+        if self._plan is not None and outlook.wait is None and due:
+            self._also = tuple(tx.ledger.awaited_by(self._plan))
+            self._also_stale_at = time.monotonic() + 5
+            outlook = views.outlook(tx, self.want()) if self._also else outlook
+        return outlook
+
+    def assign(self, tx: Tx, record: Record, worker: str, paused: Collection[str]) -> Assignment:
+        return Assignment(worker, self.choose(tx, record, paused), self.pipeline)
 
     def why_not(self, spec: Spec) -> str | None:
         """Why this run can never take a task, if it cannot."""

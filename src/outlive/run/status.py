@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from outlive.attempt import logs
 from outlive.graph import Graph, views
 from outlive.graph.views import Entry, TaskView
 from outlive.model.state import Phase
 from outlive.model.task import Spec
 from outlive.model.values import quoted
-from outlive.run import logs
 from outlive.store.session import Tx
 
 _WORTH_NAMING: tuple[Phase, ...] = ("held", "orphaned", "requeued", "running", "ready")

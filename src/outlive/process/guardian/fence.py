@@ -1,6 +1,6 @@
-"""One lock for each running task, so that its attempts on this machine never overlap.
+"""One lock for each running job, so that jobs of one name never overlap on this machine.
 
-The file's first line is the epoch and claim of the attempt that holds it, and its own inode. Each
+The file's first line is the rank and tag of the job that holds it, and its own inode. Each
 later line is a process group that it started, or a successor's request that it go. A file that can
 be locked and is not empty was left by a guardian that was killed, or is a copy of a live one.
 """
@@ -23,30 +23,30 @@ class Fence:
         self._inode = 0
         self._asked = b""
 
-    def take(self, epoch: int, claim: str) -> bool:
-        """Try once. An earlier attempt that is in the way is asked to go."""
+    def take(self, rank: int, tag: str) -> bool:
+        """Try once. An earlier job that is in the way is asked to go."""
         if self._lock():
             try:
-                os.write(self._fd, f"{epoch} {claim} {self._inode}\n".encode())
+                os.write(self._fd, f"{rank} {tag} {self._inode}\n".encode())
             except OSError:
-                self.release()  # or every later attempt would wait for this one
+                self.release()  # or every later job would wait for this one
                 raise
             return True
         holder = self._lines()[:1]
-        in_the_way = holder and int(holder[0][0]) < epoch and holder[0][1] != self._asked
+        in_the_way = holder and int(holder[0][0]) < rank and holder[0][1] != self._asked
         if in_the_way and self._append("superseded by a successor"):
             self._asked = holder[0][1]
         self.close()
         return False
 
     def record(self, pid: int) -> None:
-        self._append(f"group {pid} {time.time()}")  # without it, the claim still finds the group
+        self._append(f"group {pid} {time.time()}")  # without it, the tag still finds the group
 
     def is_superseded(self) -> bool:
         return b"\nsuperseded " in self._text()
 
     def release(self) -> None:
-        """Only when no process of the attempt is left."""
+        """Only when no process of the job is left."""
         try:
             os.unlink(self._path)
         except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""An attempt's output, in two files that together never pass a size."""
+"""A job's output, in two files that together never pass a size."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Log:
                     self.close()
                     self._size = 0
                     os.replace(self._path, self._path + OLDER)
-                if self._fd < 0:  # only now, so that a silent task costs no file
+                if self._fd < 0:  # only now, so that a silent job costs no file
                     flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
                     self._fd = os.open(self._path, flags, 0o600)
                 written = os.write(self._fd, data[: self._half - self._size])

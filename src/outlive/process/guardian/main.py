@@ -1,15 +1,16 @@
-"""The guardian's loop. Its standard input is the socket; its standard output, the holder's lock.
+"""The guardian's loop. Its standard input is the socket, and its standard output the life lock.
 
 From the supervisor                             To the supervisor
-    begin  fence, epoch, claim, log, cap            out   some standard output, if asked for
-    lease  the time by which to freeze              exit  code, cause, the ends of stdout and log
+    begin  fence, rank, tag, log, cap               out   some standard output, if asked for
+    postpone_freeze  until this time                exit  code, cause, the ends of its output
     run    a process, and its limits
+    restart_timeout
     note   a line for the log
     own    a file to remove at the end
     stop   ask, wait, then kill
     revoke the same, with only a moment's wait
     kill
-    end    the attempt is over; so says the next begin
+    end    the job is over; so says the next begin
 """
 
 from __future__ import annotations
@@ -22,10 +23,10 @@ import subprocess
 import time
 
 from .fence import Fence
-from .log import Log
+from .log import TAIL_BYTES, Log
 from .mask import Mask, secrets_in
 from .tree import Tree, adopt_orphans
-from .wire import lease_clock, pack, unpack
+from .wire import pack, shared_clock, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,8 +46,8 @@ class SupervisorGone(Exception):
 
 
 class Guardian:
-    def __init__(self, graph_lock: str) -> None:
-        self._graph_lock = graph_lock
+    def __init__(self, freeze_lock: str) -> None:
+        self._freeze_lock = freeze_lock
         self._changed: set[str] = set()  # the variables that were set for the last process
         self.secrets = secrets_in(dict(os.environb))
         self._inbox, self._outbox = bytearray(), bytearray()
@@ -57,22 +58,22 @@ class Guardian:
         # The first wakes it. The rest are handled, not ignored, so that agents do not inherit that.
         for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
-        self._attempt: Attempt | None = None
+        self._job: GuardedJob | None = None
         self._request: dict[str, Any] | None = None
 
     def serve(self) -> None:
         try:
             while True:
-                self.wait(TICK if self._attempt else None)
-                if self._attempt and (request := self._request):
+                self.wait(TICK if self._job else None)
+                if self._job and (request := self._request):
                     self._request = None
-                    self.send("exit", *self._attempt.run(**request), self._attempt.log.tail)
-                if self._attempt is not None:
-                    self._attempt.give_way()
+                    self.send("exit", *self._job.run(**request), self._job.log.tail)
+                if self._job is not None:
+                    self._job.give_way()
         except SupervisorGone:
             pass
         finally:
-            self._end_attempt()
+            self._end_job()
 
     def send(self, *message: Any) -> None:
         self._outbox += pack(*message)
@@ -112,9 +113,9 @@ class Guardian:
         return process.pid
 
     def freeze(self, tree: Tree) -> bool:
-        """Only with the graph lock in hand: an agent frozen while it had it would block all."""
+        """Only with the lock in hand: an agent frozen while it had it would block all."""
         try:
-            lock = os.open(self._graph_lock, os.O_RDWR)
+            lock = os.open(self._freeze_lock, os.O_RDWR)
         except FileNotFoundError:
             tree.send(signal.SIGSTOP)
             return True
@@ -146,30 +147,30 @@ class Guardian:
         while message := unpack(self._inbox):
             kind, *arguments = message
             if kind == "begin":
-                self._end_attempt()
-                self._attempt = Attempt(self, *arguments)
+                self._end_job()
+                self._job = GuardedJob(self, *arguments)
             elif kind == "end":
-                self._end_attempt()
+                self._end_job()
             elif kind == "run":
                 self._request = arguments[0]
-            elif self._attempt is not None:
-                getattr(self._attempt, kind)(*arguments)
+            elif self._job is not None:
+                getattr(self._job, kind)(*arguments)
 
-    def _end_attempt(self) -> None:
-        if self._attempt is not None:
-            self._attempt.end()
-        self._attempt = None
+    def _end_job(self) -> None:
+        if self._job is not None:
+            self._job.end()
+        self._job = None
 
 
-class Attempt:
-    """The processes run under one lease, one after another."""
+class GuardedJob:
+    """The processes run for one job, one after another."""
 
     def __init__(
         self,
         guardian: Guardian,
         fence: str,
-        epoch: int,
-        claim: str,
+        rank: int,
+        tag: str,
         log: str,
         cap: int,
         grace: float,
@@ -177,7 +178,7 @@ class Attempt:
     ) -> None:
         self._guardian = guardian
         self._fence, self._fenced = Fence(fence), False
-        self._epoch, self._claim = epoch, claim
+        self._rank, self._tag = rank, tag
         self._grace, self._freeze_at = grace, freeze_at
         self._order = ""  # "stopped" or "killed", once the supervisor has said so
         self._tree: Tree | None = None
@@ -185,8 +186,11 @@ class Attempt:
         self._files: set[str] = set()
         self.log = Log(log, cap)
 
-    def lease(self, freeze_at: float) -> None:
+    def postpone_freeze(self, freeze_at: float) -> None:
         self._freeze_at = freeze_at
+
+    def restart_timeout(self) -> None:
+        self._spent = 0.0
 
     def note(self, text: bytes) -> None:
         self.log.write(text)
@@ -198,8 +202,8 @@ class Attempt:
         self._order = self._order or "stopped"
 
     def revoke(self) -> None:
-        # A lease that may have lapsed gets no notice: its processes are frozen, and stay so.
-        if self._tree is not None and lease_clock() < self._freeze_at:
+        # Past its time it gets no notice: its processes are frozen, and stay so.
+        if self._tree is not None and shared_clock() < self._freeze_at:
             self._tree.notice = NOTICE
         self.kill()
 
@@ -231,26 +235,28 @@ class Attempt:
         env: dict[str, str],
         stdin: str,
         forward: bool,
+        logged: bool,
         timeout: float | None,
         idle: float | None,
         chore: bool,
-    ) -> tuple[int, str, bytes]:
-        """The exit code, the cause if this guardian ended it, and the end of standard output."""
+    ) -> tuple[int, str, bool, bytes, bytes, bytes]:
+        """The exit code, the cause if this guardian ended it, and what `_Output.ends` gives."""
         opened: list[int] = []
         try:
             try:
                 if not self._wait_for_turn():
-                    return 0, self._order, b""
+                    return 0, self._order, False, b"", b"", b""
                 opened += [os.open(stdin, os.O_RDONLY), *os.pipe(), *os.pipe()]
                 source, out, out_end, err, err_end = opened
                 pid = self._guardian.spawn(argv, cwd, env, [source, out_end, err_end])
             except (OSError, ValueError) as error:
-                self.log.write(f"outlive: {error}\n".encode(errors="replace"))
-                return getattr(error, "errno", None) or 0, "unstarted", b""
-            self._tree = tree = Tree(pid, self._claim, NOTICE if chore else 0.0)
+                why = str(error).encode(errors="replace")
+                self.log.write(b"outlive: %b\n" % why)
+                return getattr(error, "errno", None) or 0, "unstarted", False, b"", why, b""
+            self._tree = tree = Tree(pid, self._tag, NOTICE if chore else 0.0)
             self._fence.record(pid)
             # The writing ends stay open here: only the death of the tree ends its output.
-            output = _Output(self._guardian, self.log, out, err, forward)
+            output = _Output(self._guardian, self.log if logged else None, out, err, forward)
             cause = self._watch(tree, output, timeout, idle, 0 if chore else STRAGGLE)
             stragglers = not cause and tree.reap()
             tree.kill()
@@ -258,19 +264,19 @@ class Attempt:
             output.drain()
             if stragglers and tree.ended_well and not chore:
                 self.log.write(b"outlive: killed the processes that it left running\n")
-            return tree.code or 0, cause, output.result
+            return tree.code or 0, cause, *output.ends()
         finally:
             for fd in opened:
                 os.close(fd)
 
     def _wait_for_turn(self) -> bool:
-        """Nothing starts without a lease that is known to be good, and the fence."""
+        """Nothing starts past the time to freeze, nor without the fence."""
         while True:
             self.give_way()
             if self._order:
                 return False
-            if lease_clock() < self._freeze_at:
-                self._fenced = self._fenced or self._fence.take(self._epoch, self._claim)
+            if shared_clock() < self._freeze_at:
+                self._fenced = self._fenced or self._fence.take(self._rank, self._tag)
                 if self._fenced:
                     return True
             self._guardian.wait(0.005)
@@ -303,7 +309,7 @@ class Attempt:
                 checked = now
                 if self._fence.is_superseded():
                     return "killed"
-            margin = self._freeze_at - lease_clock()
+            margin = self._freeze_at - shared_clock()
             if margin <= 0 and self._guardian.freeze(tree):
                 if not self._wait_frozen():
                     return self._order or "killed"
@@ -323,21 +329,28 @@ class Attempt:
                 heard = time.monotonic()
 
     def _wait_frozen(self) -> bool:
-        """Whether the lease was renewed."""
+        """Whether the freeze was put off."""
         give_up = time.monotonic() + LONGEST_FREEZE
         while not self._order and time.monotonic() < give_up and not self._fence.is_superseded():
-            if lease_clock() < self._freeze_at:
+            if shared_clock() < self._freeze_at:
                 return True
             self._guardian.wait(0.02)
         return False
 
 
 class _Output:
-    def __init__(self, guardian: Guardian, log: Log, out: int, err: int, forward: bool) -> None:
+    def __init__(
+        self, guardian: Guardian, log: Log | None, out: int, err: int, forward: bool
+    ) -> None:
         self._guardian, self._log, self._forward = guardian, log, forward
         self.pipes = [out, err]
-        self.result = b""
-        self._masks = {fd: Mask(guardian.secrets) for fd in self.pipes}
+        self._stdout = self._stderr = self._both = b""
+        self._cut = False
+        self._masks = {fd: Mask(guardian.secrets if log else {}) for fd in self.pipes}
+
+    def ends(self) -> tuple[bool, bytes, bytes, bytes]:
+        """Whether stdout was cut, then the ends of stdout, of stderr, and of both together."""
+        return self._cut, self._stdout, self._stderr, self._both
 
     def read(self, ready: list[int]) -> bool:
         for fd in ready:
@@ -353,15 +366,21 @@ class _Output:
             self._keep(fd, mask.held)
 
     def _keep(self, fd: int, data: bytes) -> None:
-        if not (self._forward and fd == self.pipes[0]):  # else the supervisor says what to log
-            self._log.write(data)
-        if data and fd == self.pipes[0]:
-            self.result = (self.result + data[-RESULT_BYTES:])[-RESULT_BYTES:]
-            if self._forward:
+        is_stdout = fd == self.pipes[0]
+        self._both = (self._both + data)[-TAIL_BYTES:]
+        if is_stdout:
+            self._cut |= len(self._stdout) + len(data) > RESULT_BYTES
+            self._stdout = (self._stdout + data)[-RESULT_BYTES:]
+        else:
+            self._stderr = (self._stderr + data)[-TAIL_BYTES:]
+        if is_stdout and self._forward:  # the supervisor says what to log
+            if data:
                 self._guardian.send("out", data)
+        elif self._log is not None:
+            self._log.write(data)
 
 
-def main(graph_lock: str) -> None:
+def main(freeze_lock: str) -> None:
     adopt_orphans()
-    Guardian(graph_lock).serve()
+    Guardian(freeze_lock).serve()
     os._exit(0)

@@ -1,4 +1,4 @@
-"""Signalling every process of an attempt."""
+"""Signalling every process of a job."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from psutil import Process
 
+TAG_VARIABLE = "OUTLIVE_JOB"  # by which a process that has left the tree is still found
 _PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -25,10 +26,10 @@ def adopt_orphans() -> None:
 class Tree:
     """A child, which leads a process group, and all that it starts."""
 
-    def __init__(self, pid: int, claim: str, notice: float = 0.0) -> None:
+    def __init__(self, pid: int, tag: str, notice: float = 0.0) -> None:
         self.pid = pid
         self.code: int | None = None  # the child's exit status, negative for a signal
-        self._claim = claim
+        self._tag = tag
         self.notice = notice  # seconds that it gets to tidy up, even before a kill
 
     @property
@@ -42,7 +43,7 @@ class Tree:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
             except ChildProcessError:
-                return sys.platform != "linux" and bool(marked(self._claim))
+                return sys.platform != "linux" and bool(marked(self._tag))
             if pid == 0:
                 return True
             if pid == self.pid:
@@ -88,30 +89,30 @@ class Tree:
     def _members(self) -> list[Process]:
         import psutil
 
-        strays = [] if sys.platform == "linux" else marked(self._claim)
+        strays = [] if sys.platform == "linux" else marked(self._tag)
         return psutil.Process().children(recursive=True) + strays
 
 
-def marked(claim: str) -> list[Process]:
-    """Processes that inherited an attempt's claim in their environment."""
+def marked(tag: str) -> list[Process]:
+    """Processes that inherited a job's tag in their environment."""
     import psutil
 
     found = []
     for process in psutil.process_iter():
         try:
-            if process.environ().get("OUTLIVE_CLAIM") == claim:
+            if process.environ().get(TAG_VARIABLE) == tag:
                 found.append(process)
         except (psutil.Error, OSError):
             continue
     return found
 
 
-def kill_leftovers(claim: str, pid: int, born: float) -> None:
-    """Kill what is left of an attempt whose guardian was killed too."""
+def kill_leftovers(tag: str, pid: int, born: float) -> None:
+    """Kill what is left of a job whose guardian was killed too."""
     import psutil
 
     while True:
-        found = set(marked(claim))
+        found = set(marked(tag))
         try:
             leader = psutil.Process(pid)
             if pid and abs(leader.create_time() - born) < 2 and os.getsid(pid) == pid:

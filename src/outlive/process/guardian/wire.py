@@ -16,7 +16,7 @@ else:
     _CLOCK = time.CLOCK_MONOTONIC
 
 
-def lease_clock() -> float:
+def shared_clock() -> float:
     """A clock that all processes share, that never steps, and that runs on through sleep."""
     return time.clock_gettime(_CLOCK)
 

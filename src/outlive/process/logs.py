@@ -1,27 +1,23 @@
-"""Reading what an attempt printed."""
+"""Reading what a job printed."""
 
 import os
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
-from outlive.graph import Graph
-from outlive.model.events import AttemptRecord
 from outlive.process.guardian.log import OLDER
-from outlive.store.records.run import LOG_TAILS
-from outlive.store.workspace import is_url
 
 _READ = os.O_RDONLY | os.O_NOFOLLOW
 
 
-def log_path(folder: str, task_id: str, epoch: int) -> str:
-    return f"{folder}/{task_id}.{epoch}.log"
+def log_path(folder: str, job: str, rank: int) -> str:
+    return f"{folder}/{job}.{rank}.log"
 
 
 class LogReader:
-    """Reads one attempt's log on this machine, and goes on from where it stopped."""
+    """Reads one log, and goes on from where it stopped."""
 
-    def __init__(self, graph: Graph, task_id: str, epoch: int) -> None:
-        self.path = log_path(graph.workspace.path("logs"), task_id, epoch)
+    def __init__(self, path: str) -> None:
+        self.path = path
         self._position: tuple[int, int] | None = None  # inode and offset
 
     def exists(self) -> bool:
@@ -47,16 +43,3 @@ class LogReader:
                 if offset is not None:
                     break
         return data[-most:] if most else data
-
-
-def tail(graph: Graph, attempt: AttemptRecord, most: int = 64 * 1024) -> str:
-    """The end of an attempt's log, from its file, or from the ledger if it ran elsewhere."""
-    reader = LogReader(graph, attempt.task_id, attempt.epoch)
-    if reader.exists():
-        return reader.read(most).decode(errors="replace")
-    if "log" in attempt.facts:
-        return str(attempt.facts["log"])[-most:]
-    if not is_url(graph.session.store.name):  # only a store that machines share has these
-        return ""
-    shared = graph.session.run("read", lambda tx: LOG_TAILS.get(tx, attempt.task_id))
-    return shared.text[-most:] if shared and shared.epoch == attempt.epoch else ""

@@ -1,0 +1,71 @@
+"""The agents that a run can give a task to."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from outlive.attempt import Worker
+from outlive.attempt.command import Command
+from outlive.coding import PRESETS
+from outlive.coding.agent import CodingAgent
+from outlive.coding.budget import Budget
+from outlive.model.errors import InvalidArguments
+from outlive.model.values import quoted, suggest
+from outlive.settings import ProfileSettings, RunSettings, Settings
+from outlive.store.workspace import SETTINGS_FILE
+
+
+class Profile(Struct, frozen=True):
+    name: str
+    worker: Worker
+    capabilities: tuple[str, ...] = ()
+
+    @property
+    def coding_agent(self) -> CodingAgent | None:
+        return self.worker if isinstance(self.worker, CodingAgent) else None
+
+
+def chosen_tables(
+    settings: Settings, capabilities: Sequence[str] = ()
+) -> dict[str, ProfileSettings]:
+    """The agents that take tasks which name none: the one that is chosen, or else every one."""
+    chosen = settings.run.agent
+    if chosen is None:
+        return settings.agents
+    return {chosen: table_of(chosen, settings, capabilities)}
+
+
+def table_of(name: str, settings: Settings, capabilities: Sequence[str] = ()) -> ProfileSettings:
+    if name not in settings.agents and name not in PRESETS:
+        raise InvalidArguments(
+            f"there is no agent {quoted(name)}{suggest(name, [*settings.agents, *PRESETS])}; name "
+            f"one of {', '.join(PRESETS)}, define it in outlive.toml, or give a command after --"
+        )
+    return settings.agents.get(name) or ProfileSettings(capabilities=tuple(capabilities))
+
+
+def is_coding(name: str, table: ProfileSettings) -> bool:
+    return bool(table.preset) or name in PRESETS
+
+
+def plain_profiles(settings: Settings) -> dict[str, ProfileSettings]:
+    """The tables of the run's agents that are commands of the user's, and not coding agents."""
+    tables = {n: t for n, t in settings.agents.items() if not is_coding(n, t)}
+    for name, table in tables.items():
+        profile_of(name, table, settings.run, Budget(settings.run, None))
+    return {} if all(is_coding(*each) for each in chosen_tables(settings).items()) else tables
+
+
+def profile_of(name: str, table: ProfileSettings, settings: RunSettings, budget: Budget) -> Profile:
+    where = f"{SETTINGS_FILE}: the agent {quoted(name)}"
+    if not is_coding(name, table):
+        if table.command is None:
+            raise InvalidArguments(f"{where}: the field 'command' is missing; give it, or 'preset'")
+        if table != ProfileSettings(table.command, table.capabilities):
+            raise InvalidArguments(f"{where} has no preset, so only a command and capabilities")
+        argv = settings.script(table.command) if isinstance(table.command, str) else table.command
+        return Profile(name, Command(settings, argv), table.capabilities)
+    if (preset := PRESETS.get(table.preset or name)) is None:
+        raise InvalidArguments(f"{where}: its preset must be one of {', '.join(PRESETS)}")
+    agent = CodingAgent(name, preset.overridden(table, where), table, settings, budget)
+    return Profile(name, agent, table.capabilities)
