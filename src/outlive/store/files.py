@@ -105,8 +105,7 @@ class JsonTaskStore(SqliteTaskStore):
         self.db.run("COMMIT")
         # The call has succeeded. What cannot be renamed now, the next catch-up renames.
         with suppress(OSError):
-            for each in staged:
-                staging.publish(self._folder, each, removal=each.task_id not in after)
+            staging.publish(self._folder, staged, changes.keys() - after.keys())
 
     def _catch_up(self, adopt: Adopt) -> None:
         changes = self._watch_folder()
@@ -159,11 +158,11 @@ class JsonTaskStore(SqliteTaskStore):
             return False
         self._bury_unsynced_commit()
         committed = FileLedger(self.db).tasks(each.task_id for each in found)
-        for each, data in found.items():
-            if data == staging.contents(committed.get(each.task_id)):
-                staging.publish(self._folder, each, removal=not data)
-            else:
+        for each, data in list(found.items()):
+            if data != staging.contents(committed.get(each.task_id)):
                 disk.remove(f"{self._folder}/{each.name}")
+                del found[each]
+        staging.publish(self._folder, found, {each.task_id for each in found if not found[each]})
         disk.sync(self._folder)
         return True
 
@@ -271,8 +270,8 @@ class JsonTaskStore(SqliteTaskStore):
         staged = staging.stage(self._folder, {task_id: (None, known)}) if known else []
         if os.path.lexists(path):
             done.append(f"kept the bad copy as {self._set_aside(path)}")
-        for each in staged:
-            staging.publish(self._folder, each, removal=False)
+        if staged:
+            staging.publish(self._folder, staged)
             done.insert(0, "restored it from the ledger")
         return f"{path}: {cause}; {' and '.join(done)}"
 
@@ -282,8 +281,8 @@ class JsonTaskStore(SqliteTaskStore):
         for name in os.listdir(draft):
             disk.remove(f"{draft}/{name}")
         tasks = {record.spec.id: record.task for record in Ledger(self.db).page()}
-        for each in staging.stage(draft, {id_: (None, task) for id_, task in tasks.items()}):
-            staging.publish(draft, each, removal=False)
+        staged = staging.stage(draft, {id_: (None, task) for id_, task in tasks.items()})
+        staging.publish(draft, staged)
         if os.path.lexists(self._folder):
             self._set_aside(self._folder)
         disk.rename(draft, self._folder)

@@ -101,6 +101,25 @@ class SqliteTaskStore:
             finally:
                 self._drop_lock()
 
+    def size(self) -> int:
+        paths = [self.workspace.path(f"ledger.db{end}") for end in ("", "-wal")]
+        with disk.storage_errors():
+            return sum(os.path.getsize(path) for path in paths if os.path.exists(path))
+
+    def compact(self) -> None:
+        with self.mutex, disk.storage_errors():
+            try:
+                self._take_lock()
+                self._ensure_connected()
+                # Through a file, or the copy of the whole ledger would be made in memory.
+                for statement in ("PRAGMA temp_store = FILE", "PRAGMA cache_spill = ON", "VACUUM"):
+                    self.db.run(statement)
+                self.db.run("PRAGMA busy_timeout = 500")  # for readers, while writers wait
+                self.db.run("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self._disconnect()  # which forgets those settings
+                self._drop_lock()
+
     def close(self) -> None:
         with self.mutex:
             if self._lock is not None and not self._locked:

@@ -9,7 +9,7 @@ for a removal.
 import os
 import re
 from binascii import crc32
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -55,20 +55,25 @@ def stage(folder: str, changes: dict[str, tuple[Task | None, Task | None]]) -> l
     return staged
 
 
-def publish(folder: str, staged: Staged, *, removal: bool) -> None:
-    """Put a committed file in place, unless someone has edited the one that it replaces.
+def publish(folder: str, staged: Iterable[Staged], removals: Container[str] = ()) -> None:
+    """Put committed files in place, unless someone has edited one that they replace.
 
-    This needs no sync: if the rename is lost, the staged file is back, and is published again.
+    A rename needs no sync: if it is lost, the staged file is back, and is published again.
     """
-    source, target = f"{folder}/{staged.name}", f"{folder}/{staged.task_id}.json"
-    if not _unchanged(target, staged.replaces):
-        disk.remove(source)
-    elif removal:
-        disk.remove(target)
-        disk.sync(folder)  # or the marker could go and the task come back
-        disk.remove(source)
-    else:
-        disk.rename(source, target)
+    markers = []
+    for each in staged:
+        source, target = f"{folder}/{each.name}", f"{folder}/{each.task_id}.json"
+        if not _unchanged(target, each.replaces):
+            disk.remove(source)
+        elif each.task_id in removals:
+            disk.remove(target)
+            markers.append(source)
+        else:
+            disk.rename(source, target)
+    if markers:
+        disk.sync(folder)  # or a marker could go and its task come back
+    for marker in markers:
+        disk.remove(marker)
 
 
 def _unchanged(path: str, digest: str) -> bool:

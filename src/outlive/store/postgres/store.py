@@ -10,7 +10,7 @@ from msgspec import MsgspecError
 
 from outlive.model.errors import TaskStorageError
 from outlive.store import disk, forks, lock
-from outlive.store.contract import Adopt, Listener, Mode, outage_patience
+from outlive.store.contract import Adopt, Listener, Mode, Row, outage_patience
 from outlive.store.git_clean import guard_state_folder
 from outlive.store.ledger import Ledger
 from outlive.store.postgres import schema
@@ -23,6 +23,8 @@ from outlive.store.workspace import Workspace
 MOST_CONNECTIONS = 8  # for one process: further threads wait their turn
 VACUUM_AFTER = 100_000  # rows updated
 DOUBT = 120.0  # how long to try to learn the fate of a commit whose answer was lost
+_TABLES = ("tasks", "states", "edges", "payloads", "events", "agents", "cognition", "documents")
+_TRIES_TO_REWRITE = 50
 
 
 class MissingGraph(TaskStorageError):
@@ -129,6 +131,20 @@ class PostgresTaskStore:
             raise TaskStorageError(f"{self.name}: {problems[0]}; restore it from a backup")
         return problems
 
+    def size(self) -> int:
+        with closing(Wire(self.address)) as wire:
+            return sum(size for _, _, size in self._tables(wire))
+
+    def compact(self) -> None:
+        """A table that is in use is tried again: to queue for it would stop everyone else."""
+        with closing(Wire(self.address)) as wire:
+            for table, file, _ in self._tables(wire):
+                for _ in range(_TRIES_TO_REWRITE):
+                    wire.ask(f'VACUUM (FULL, SKIP_LOCKED) "{self.address.schema}".{table}')
+                    if (table, file) not in (each[:2] for each in self._tables(wire)):
+                        break
+                    time.sleep(0.01)
+
     def close(self) -> None:
         with self.mutex:
             while self._idle:
@@ -146,6 +162,15 @@ class PostgresTaskStore:
         for db in self._all:
             db.wire.abandon()
         self._start_pool()
+
+    def _tables(self, wire: Wire) -> list[Row]:
+        """The graph's own: (name, the number of its file, bytes with its indexes)."""
+        return wire.ask(
+            "SELECT relname, relfilenode, pg_total_relation_size(c.oid) FROM pg_class c"
+            " JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = ANY($2)",
+            self.address.schema,
+            _TABLES,
+        )
 
     def _start_pool(self) -> None:
         self.mutex = threading.RLock()
