@@ -27,7 +27,8 @@ async def test_the_registered_command_serves_this_workspace(cli, workspace, live
         for name in ("claude", "gemini", "cursor")
     )
     codex = tomllib.loads((workspace / ".codex/config.toml").read_text())["mcp_servers"]["outlive"]
-    assert claude == gemini == codex
+    assert claude == gemini
+    assert codex == claude | {"required": True}
     assert cursor["args"] == [*claude["args"], "--workspace", "${workspaceFolder}"]
     async with Client(StdioServerParameters(**claude, cwd=workspace)) as client:
         assert (await use(client, "get_task", task_id=task.id))["subject"] == "s"

@@ -68,11 +68,13 @@ class Client(Struct, frozen=True):
     path: str  # in the workspace
     add: Callable[[str, Entry], str] = _add_to_json
     options: tuple[str, ...] = ()
+    required: bool = False  # Codex starts without a server that is slower than itself, unless so
 
     def registered(self, before: bytes) -> bytes:
         """The file's bytes with the server in them. An entry that is already there is kept."""
         program, *arguments = _program()
-        entry = {"command": program, "args": [*arguments, "mcp", *self.options]}
+        entry: Entry = {"command": program, "args": [*arguments, "mcp", *self.options]}
+        entry |= {"required": True} if self.required else {}
         body = before.removeprefix(BOM_UTF8)
         try:
             return before[: len(before) - len(body)] + self.add(body.decode(), entry).encode()
@@ -84,7 +86,7 @@ class Client(Struct, frozen=True):
 
 CLIENTS = {
     "claude": Client(".mcp.json"),
-    "codex": Client(".codex/config.toml", _add_to_toml),
+    "codex": Client(".codex/config.toml", _add_to_toml, required=True),
     "gemini": Client(".gemini/settings.json"),
     # An editor starts its servers in a folder of its own choosing.
     "cursor": Client(".cursor/mcp.json", options=("--workspace", "${workspaceFolder}")),

@@ -2,11 +2,14 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec import Struct
 
 from outlive.store.records import Kind
+
+if TYPE_CHECKING:
+    from outlive.store.session import Tx
 
 
 class Usage(Struct, frozen=True):
@@ -41,9 +44,11 @@ class Pause(Struct, frozen=True):
     until: float
     reason: str
     strikes: int  # pauses in a row
+    profile: str = ""  # format 1 has it only as the record's name
+    model: str | None = None
 
     def __str__(self) -> str:
-        when = time.strftime("%H:%M:%S", time.localtime(self.until))
+        when = time.strftime("%a %d %b %H:%M:%S", time.localtime(self.until))
         return f"{self.reason} (paused until {when})"
 
 
@@ -59,5 +64,12 @@ class Solo(Struct, frozen=True):
 
 SPENT = Kind("spent", Usage, of_task=True)
 TABS = Kind("tab", Tab)  # by plan
-PAUSES = Kind("pause", Pause)  # by profile
+PAUSES = Kind("pause", Pause)  # by profile and model
 SOLOS = Kind("conversation", Solo)  # by agent id
+
+
+def lift_pauses(tx: "Tx", profile: str) -> None:
+    """For every model of the profile."""
+    for name, pause in PAUSES.all(tx).items():
+        if (pause.profile or name) == profile:
+            PAUSES.drop(tx, name)
