@@ -1,7 +1,6 @@
 import fcntl
 import gc
 import signal
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -9,6 +8,7 @@ import pytest
 
 import outlive
 from outlive.store import lock
+from outlive.store.system import ON_LINUX
 from support import wait_until
 from support.graphs import refused
 
@@ -55,7 +55,7 @@ def test_a_stopped_lock_holder_gives_a_timely_error_that_names_it(live, children
     child.hear()
     child.signal(signal.SIGSTOP)
     wait_until(lambda: psutil.Process(child.pid).status() == psutil.STATUS_STOPPED)
-    with refused("task_storage_error", f"{child.pid} " if sys.platform == "linux" else "locked"):
+    with refused("task_storage_error", f"{child.pid} " if ON_LINUX else "locked"):
         live.claim(task.id, "alice")
     child.kill()
     live.claim(task.id, "alice")

@@ -3,6 +3,7 @@
 contract            what a store must do
 session             running an operation in a transaction
 ledger              every query, written once for all stores; schema/ has the tables
+tables              reading and filling whole tables
 results, pruning    the queries of those two commands
 workspace           the folder, and which store it remembers
 finding             finding it from a subfolder or a linked git worktree
@@ -21,6 +22,7 @@ postgres/           the ledger on PostgreSQL, for many machines
 lock                the one lock for an embedded graph, taken in turn
 listener, inotify   waking up when it changes
 disk                the file operations that durability rests on
+system              whether this is Linux
 forks               keeping a fork from sharing connections and locks
 """
 

@@ -4,7 +4,8 @@ import io
 import os
 import select
 import struct
-import sys
+
+from outlive.store.system import ON_LINUX
 
 MODIFY, ATTRIB, CLOSE_WRITE = 0x2, 0x4, 0x8
 ENTRIES = 0x40 | 0x80 | 0x100 | 0x200  # moved from, moved to, created, deleted
@@ -20,7 +21,7 @@ class Inotify:
     @classmethod
     def open(cls, masks: dict[str, int]) -> "Inotify | None":
         """Watch each folder for its events. None off Linux, or past the user's limits."""
-        if sys.platform != "linux":
+        if not ON_LINUX:
             return None
         import ctypes
 

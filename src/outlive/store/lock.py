@@ -14,6 +14,7 @@ from contextlib import suppress
 
 from outlive.model.errors import TaskStorageError
 from outlive.store.contract import outage_patience
+from outlive.store.system import ON_LINUX
 
 LOCK_TIMEOUT = 15.0
 OVERDUE = 0.05
@@ -139,6 +140,8 @@ class GraphLock:
         self._file = io.FileIO(self._fd)  # closes it, even for a graph that is never closed
 
     def _holder(self) -> str:
+        if not ON_LINUX:
+            return "another process"
         import psutil
 
         inode = f":{os.fstat(self._fd).st_ino}"

@@ -10,6 +10,7 @@ import fcntl
 import io
 import os
 import struct
+import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from contextlib import suppress
 
 # The bytes that every connection keeps a read lock on, from SQLite's file format.
 _IN_USE = {"": (0x4000_0002, 510), "-shm": (128, 1)}
-_SET_LOCK: int | None = getattr(fcntl, "F_OFD_SETLK", None)  # Linux only
+_SET_LOCK: int | None = getattr(fcntl, "F_OFD_SETLK", None)  # Linux, and recent macOS
 
 
 class Pin:
@@ -44,7 +45,14 @@ class Pin:
         assert _SET_LOCK is not None
         for file, (start, length) in self._files.items():
             with suppress(OSError):  # not every file system has them
-                fcntl.fcntl(file, _SET_LOCK, struct.pack("hhqqi0q", kind, 0, start, length, 0))
+                fcntl.fcntl(file, _SET_LOCK, _flock(kind, start, length))
+
+
+def _flock(kind: int, start: int, length: int) -> bytes:
+    """C's `struct flock`, whose fields each system orders in its own way."""
+    if sys.platform == "darwin":
+        return struct.pack("qqihh", start, length, 0, kind, os.SEEK_SET)
+    return struct.pack("hhqqi0q", kind, os.SEEK_SET, start, length, 0)
 
 
 _pins: weakref.WeakValueDictionary[tuple[int, int, int], Pin] = weakref.WeakValueDictionary()
