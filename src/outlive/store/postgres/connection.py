@@ -1,7 +1,7 @@
 """The ledger's SQL, spoken to PostgreSQL in as few round trips as possible.
 
 BEGIN and the graph lock travel with the first read. Writes wait for the next read or for COMMIT,
-and those to one table become one statement.
+and those to one table become one statement. A COMMIT with nothing to keep is not waited for.
 """
 
 import os
@@ -106,8 +106,10 @@ class PostgresConnection:
             self._held.append((_RECEIPT, [b"%d" % self.client, b"%d" % self.commits]))
             if self.commits == 1 and self.client % 64 == 0:
                 self._held.append(_PRUNE_RECEIPTS)
-        if self._begun:
+        if self._begun and self.wrote:
             self.wire.trip([*self._held, *last, _COMMIT])
+        elif self._begun and not self.wire.closed:
+            self.wire.post(_COMMIT)
         self._begun, self._held = False, []
 
     def rollback(self) -> None:

@@ -182,7 +182,7 @@ class PostgresTaskStore:
         with self.mutex:
             while self._idle:
                 db = self._idle.pop()
-                if not db.wire.has_news():
+                if not db.wire.has_ended():
                     return db
                 db.wire.close()
         made = self._connect(create=True)

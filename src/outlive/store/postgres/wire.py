@@ -72,6 +72,7 @@ class Wire:
         self._poll = select.poll()
         self._poll.register(self.socket, select.POLLIN)
         self._prepared: dict[bytes, bytes] = {}
+        self._unread = False  # whether the answer to a `post` is still to come
         # A pooler makes up the process id that it reports. Behind one, nothing lasts longer than a
         # transaction: no setting, no prepared statement and no LISTEN.
         self.pooled = True
@@ -86,6 +87,9 @@ class Wire:
             raise Lost(f"the connection to {self.name} was closed")
         try:
             fresh = self._send(statements, prepare and not self.pooled)
+            if self._unread:
+                self._unread = False
+                self._receive()
             results, failure = self._receive()
         except BaseException as error:
             self.close()  # there is no telling how much of the exchange is left
@@ -99,9 +103,25 @@ class Wire:
             raise self._refusal(failure)
         return results
 
-    def has_news(self) -> bool:
-        """On an idle connection that does not listen, news can only be of its end."""
-        return bool(self._poll.poll(0))
+    def post(self, last: Statement) -> None:
+        """End a transaction whose fate does not matter, without waiting for the answer."""
+        self._unread = True
+        try:
+            self._send([last], prepare=False)
+        except BaseException as error:
+            self.close()
+            if not isinstance(error, psycopg.Error | TimeoutError):
+                raise
+
+    def has_ended(self) -> bool:
+        """For an idle connection that does not listen, which hears of nothing but its end."""
+        if self._unread and self._poll.poll(0):
+            self._unread = False
+            try:
+                self._receive()
+            except (psycopg.Error, TimeoutError):
+                return True
+        return not self._unread and bool(self._poll.poll(0))
 
     def notified(self) -> bool:
         """Take in the notifications that have arrived, and say whether there were any."""
