@@ -23,7 +23,8 @@ from support.postgres import Cluster
 TASKS, FAULTS = 5000, 2000
 STORES = ["files", "sqlite", "postgres"]
 LEASE = 0.6
-MIX = ["kill_agent"] * 12 + ["suspend_agent"] * 5 + ["suspend_supervisor"] * 2 + ["kill_supervisor"]
+MIX = ["kill_agent"] * 9 + ["suspend_agent"] * 5 + ["kill_guardian"] * 3
+MIX += ["suspend_supervisor"] * 2 + ["kill_supervisor"]
 
 # The lock is held until the attempt's last process is gone, and the ticker never ends by itself.
 WORK = """

@@ -47,7 +47,7 @@ def test_an_instant_plan_gets_every_kind_of_fault_and_the_real_graph_none(
     )
     live.create("mine")
     before = live.events()
-    options = ["--seed", 1, "--faults", 4, "--lease", 0.5]
+    options = ["--seed", 1, "--faults", len(KINDS), "--lease", 0.5]
     report = cli.json("chaos", "plan.toml", *options, "--", "sh", "-c", "cp a.txt b.txt")
 
     assert report["passed"] and report["counts"]["done"] == 2
@@ -177,10 +177,10 @@ def test_a_process_that_is_left_is_named_and_killed_but_a_bystander_is_not(works
 
 def test_a_seed_fixes_the_faults_and_spreads_them():
     plan = plan_of(*["true"] * 6)
-    faults = schedule(plan, 7)
-    assert faults == schedule(plan, 7) != schedule(plan, 8)
-    assert sorted(fault.key for fault in faults) == sorted([task.key for task in plan.tasks] * 2)
-    assert sorted(fault.kind for fault in faults) == sorted(KINDS * 3)
+    faults = schedule(plan, 7, 30)
+    assert faults == schedule(plan, 7, 30) != schedule(plan, 8, 30)
+    assert sorted(fault.key for fault in faults) == sorted([task.key for task in plan.tasks] * 5)
+    assert sorted(fault.kind for fault in faults) == sorted(KINDS * 6)
 
 
 def test_beside_a_manual_task_only_other_agents_are_killed():

@@ -11,7 +11,9 @@ from msgspec import Struct
 
 from outlive.plans import Plan
 
-Kind = Literal["kill_agent", "suspend_agent", "kill_supervisor", "suspend_supervisor"]
+Kind = Literal[
+    "kill_agent", "suspend_agent", "kill_guardian", "kill_supervisor", "suspend_supervisor"
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
 USUAL_FAULTS = 12

@@ -1,4 +1,4 @@
-"""A trial's supervisors, and their agents. No other process is ever signalled.
+"""A trial's supervisors, their guardians and their agents. No other process is ever signalled.
 
 Each is held as a psutil.Process, which refuses to signal a pid that has been used again.
 """
@@ -17,6 +17,8 @@ import psutil
 from msgspec import Struct
 
 from outlive.chaos.scratch import Scratch
+from outlive.process.guardian import fence
+from outlive.process.guardian.system import environment
 
 # It leads the supervisors' process group, and reads a pipe that closes when the trial dies.
 _DEAD_MANS_SWITCH = "trap '' HUP; read _; kill -KILL 0"
@@ -26,16 +28,17 @@ _LAST_WORDS = 2000
 
 class Agent(Struct, frozen=True):
     process: psutil.Process  # the root of its tree
+    guardian: psutil.Process
     supervisor: psutil.Process
     task_id: str
     epoch: int
-    claim: str
     at_gate: bool
 
 
 class Fleet:
     def __init__(self, scratch: Scratch) -> None:
         self._root, self._gates = scratch.graph.workspace.root, scratch.gates
+        self._fences = scratch.graph.workspace.folder("attempts")
         self._env = {k: v for k, v in os.environ.items() if k not in _AN_ATTEMPTS}
         self._env |= {"OUTLIVE_WORKSPACE": self._root, "OUTLIVE_STORE": scratch.store}
         self._switch = subprocess.Popen(
@@ -82,11 +85,13 @@ class Fleet:
         for process in ours:  # which grows
             ours += children.get(process.pid, ())
         self._descendants = {*ours, *_living(self._descendants.difference(ours))}
+        jobs = self._jobs()
         return [
-            agent
+            Agent(root, guardian, supervisor, *job, self._is_at_gate(root, job[0]))
             for supervisor in self._supervisors
             for guardian in children.get(supervisor.pid, ())
-            if (agent := self._agent(supervisor, children.get(guardian.pid, [])))
+            for root in children.get(guardian.pid, ())
+            if (job := jobs.get(root.pid))
         ]
 
     def is_alive(self, agent: Agent) -> bool:
@@ -137,24 +142,26 @@ class Fleet:
             time.sleep(0.02)
         return names
 
-    def _agent(self, supervisor: psutil.Process, children: list[psutil.Process]) -> Agent | None:
-        # A guardian also adopts its agent's orphans, which are younger.
-        with suppress(psutil.Error, OSError, KeyError, ValueError):
-            root = min(children, key=lambda child: (child.create_time(), child.pid))
-            env = root.environ()
-            if os.getsid(root.pid) == root.pid:
-                task_id, epoch = env["OUTLIVE_TASK_ID"], int(env["OUTLIVE_EPOCH"])
-                gate = shlex.quote(os.path.join(self._gates, task_id))
-                at_gate = any(gate in word for word in root.cmdline())
-                return Agent(root, supervisor, task_id, epoch, env["OUTLIVE_CLAIM"], at_gate)
-        return None
+    def _jobs(self) -> dict[int, tuple[str, int]]:
+        """Each job's name and rank, by the pid of its process. An attempt's are task and epoch."""
+        jobs = {}
+        for name in os.listdir(self._fences):
+            if name.endswith(fence.SUFFIX) and (job := fence.running(f"{self._fences}/{name}")):
+                jobs[job[1]] = name.removesuffix(fence.SUFFIX), job[0]
+        return jobs
+
+    def _is_at_gate(self, root: psutil.Process, task_id: str) -> bool:
+        gate = shlex.quote(os.path.join(self._gates, task_id))
+        try:
+            return any(gate in word for word in root.cmdline())
+        except (psutil.Error, OSError, SystemError):
+            return False
 
     def _left(self) -> list[psutil.Process]:
         """Descendants that were seen, and any others: they inherited the scratch folder's name."""
         for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
-                if process.environ().get("OUTLIVE_WORKSPACE") == self._root:
-                    self._descendants.add(process)
+            if environment(process).get("OUTLIVE_WORKSPACE") == self._root:
+                self._descendants.add(process)
         return _living(self._descendants)
 
     def _log(self, pid: int) -> str:

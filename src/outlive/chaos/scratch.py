@@ -32,6 +32,7 @@ class Setup(Struct, frozen=True):
     backoff: float = 0.02
     keep: bool = False  # leave the scratch graph behind
     profiles: Mapping[str, ProfileSettings] = {}  # plain ones, used if there is no `agent`
+    profile: str | None = None  # the one for tasks that name none. By default, any
 
 
 class Scratch(Struct, frozen=True):
@@ -94,6 +95,8 @@ def _write_settings(root: str, plan: Plan, faults: int, setup: Setup) -> None:
             "max_backoff": 1,
         }
     }
+    if setup.profile:
+        tables["run"]["agent"] = setup.profile
     for name, profile in _profiles(plan, setup).items():
         table_name = f"agents.{json.dumps(name, ensure_ascii=False)}"
         tables[table_name] = {"command": profile.command, "capabilities": profile.capabilities}
@@ -109,11 +112,14 @@ def _fill(scratch: Scratch, plan: Plan, faults: Sequence[Fault], setup: Setup) -
     graph = scratch.graph
     load(graph, plan)
     records = {entry.record.spec.id: entry.record for entry in graph.entries()}
-    profiles = _profiles(plan, setup).values()
-    able = {each for profile in profiles for each in (None, *profile.capabilities)}
+    profiles = _profiles(plan, setup)
     for record in records.values():
         spec = record.spec
-        if spec.command or spec.milestone or spec.capability in able:
+        named = spec.agent or setup.profile
+        able = [profile for name, profile in profiles.items() if named in (None, name)]
+        if spec.command or spec.milestone:
+            continue
+        if any(spec.capability in (None, *profile.capabilities) for profile in able):
             continue
         if record.state.stage != "done":
             needs = f" and the capability {quoted(spec.capability)}" if spec.capability else ""

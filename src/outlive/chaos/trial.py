@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+import psutil
 from msgspec import Struct
 
 from outlive.chaos.faults import Fault, Kind
@@ -11,6 +12,7 @@ from outlive.chaos.fleet import Agent, Fleet
 from outlive.chaos.history import Violation, check_graph
 from outlive.chaos.scratch import Scratch, Setup, scratch_for
 from outlive.graph import Graph
+from outlive.graph.leases import Claim
 from outlive.model.errors import LeaseLost
 from outlive.model.events import Event
 from outlive.model.task import id_for
@@ -160,8 +162,9 @@ class _Injector:
     def _strike(self, fault: Fault, agent: Agent) -> None:
         fleet, task_id, now = self._fleet, agent.task_id, time.time() + self._skew
         action, _, whom = fault.kind.partition("_")
-        victim = agent.process if whom == "agent" else agent.supervisor
-        if not fleet.is_alive(agent):
+        victim: psutil.Process = agent.process if whom == "agent" else getattr(agent, whom)
+        claim = self._claim_of(agent)
+        if claim is None or not fleet.is_alive(agent):
             return  # the task's next process will get it
         if action == "kill":
             if not fleet.kill(victim):
@@ -176,8 +179,16 @@ class _Injector:
         if fault.kind != "suspend_agent":
             # An attempt that rode out an earlier fault was not replaced because of that one.
             earlier = [v for v in self._unrecovered.get(task_id, ()) if v[0].epoch < agent.epoch]
-            self._unrecovered[task_id] = [*earlier, (injected, agent.claim)]
+            self._unrecovered[task_id] = [*earlier, (injected, claim)]
         self._observer.struck(injected)
+
+    def _claim_of(self, agent: Agent) -> str | None:
+        """None if its lease has ended, or the store cannot say."""
+        with suppress(*STORE_TROUBLE):
+            state = self._graph.entry(agent.task_id).record.state
+            if state.lease and state.epoch == agent.epoch:
+                return str(Claim(state.id, state.epoch, state.lease.token))
+        return None
 
     def _replaced(self, task_id: str, acquired: Event) -> None:
         self._oldest_live[task_id] = max(acquired.epoch, self._oldest_live.get(task_id, 0))

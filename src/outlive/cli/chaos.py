@@ -28,6 +28,7 @@ _MOST_SHOWN = 5
 _DID: dict[Kind, str] = {
     "kill_agent": "killed the agent",
     "suspend_agent": "suspended the agent",
+    "kill_guardian": "killed the guardian",
     "kill_supervisor": "killed the supervisor",
     "suspend_supervisor": "suspended the supervisor",
 }
@@ -67,7 +68,7 @@ def chaos_command(
 ) -> int:
     """Run a plan under faults, then check its history.
 
-    Agents and supervisors are killed and suspended at random.
+    Agents, their guardians and supervisors are killed or suspended at random.
 
     The plan's commands REALLY RUN in your workspace, several times over, and are killed part-way.
     Your graph is not touched: the tasks go in a scratch graph, in files unless --store says
@@ -102,6 +103,7 @@ def chaos_command(
         lease=run.lease,
         keep=keep,
         profiles=profiles,
+        profile=run.agent if run.agent in profiles else None,
     )
     planned, narrator = schedule(plan, seed, faults), _Narrator(call)
     narrator.say(f"Seed {seed}: {plural(len(planned), 'fault')} for {one_line(plan.name)}.")

@@ -12,6 +12,8 @@ There is one for each worker, so it is run without the rest of Outlive, and impo
 main    the loop, and one job's processes in turn
 wire    messages to and from the supervisor
 tree    signalling every process of a job
+family  finding those that are not below the guardian
+system  where Linux and macOS differ
 fence   one lock for each running job
 log     the capped log
 mask    keeping the store's password out of it

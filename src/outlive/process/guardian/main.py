@@ -22,10 +22,12 @@ import signal
 import subprocess
 import time
 
+from .family import MARK_FD, Family
 from .fence import Fence
 from .log import TAIL_BYTES, Log
 from .mask import Mask, secrets_in
-from .tree import Tree, adopt_orphans
+from .system import adopt_orphans
+from .tree import Tree
 from .wire import pack, shared_clock, unpack
 
 TYPE_CHECKING = False
@@ -105,9 +107,15 @@ class Guardian:
         self._changed = set(env)
         for name, value in env.items():
             os.putenv(name, value)
-        stdin, out, err = fds
+        stdin, out, err, *kept = fds
         process = subprocess.Popen(
-            argv, stdin=stdin, stdout=out, stderr=err, cwd=cwd, start_new_session=True
+            argv,
+            stdin=stdin,
+            stdout=out,
+            stderr=err,
+            pass_fds=kept,
+            cwd=cwd,
+            start_new_session=True,
         )
         process.returncode = 0  # so that it leaves the reaping to the Tree
         return process.pid
@@ -248,12 +256,17 @@ class GuardedJob:
                     return 0, self._order, False, b"", b"", b""
                 opened += [os.open(stdin, os.O_RDONLY), *os.pipe(), *os.pipe()]
                 source, out, out_end, err, err_end = opened
-                pid = self._guardian.spawn(argv, cwd, env, [source, out_end, err_end])
+                fds, family = [source, out_end, err_end], None
+                if mark := self._fence.mark:
+                    opened.append(os.open(mark, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600))
+                    opened.append(os.dup2(opened[-1], MARK_FD))
+                    fds, family = [*fds, MARK_FD], Family.from_now(self._tag, mark)
+                pid = self._guardian.spawn(argv, cwd, env, fds)
             except (OSError, ValueError) as error:
                 why = str(error).encode(errors="replace")
                 self.log.write(b"outlive: %b\n" % why)
                 return getattr(error, "errno", None) or 0, "unstarted", False, b"", why, b""
-            self._tree = tree = Tree(pid, self._tag, NOTICE if chore else 0.0)
+            self._tree = tree = Tree(pid, family, NOTICE if chore else 0.0)
             self._fence.record(pid)
             # The writing ends stay open here: only the death of the tree ends its output.
             output = _Output(self._guardian, self.log if logged else None, out, err, forward)
@@ -309,6 +322,8 @@ class GuardedJob:
                 checked = now
                 if self._fence.is_superseded():
                     return "killed"
+                if tree.family:
+                    self._fence.record_family(tree.family)
             margin = self._freeze_at - shared_clock()
             if margin <= 0 and self._guardian.freeze(tree):
                 if not self._wait_frozen():

@@ -4,33 +4,29 @@ from __future__ import annotations
 
 import os
 import signal
-import sys
 import time
+
+from .family import TAG_VARIABLE as TAG_VARIABLE
+from .family import Family, signal_each
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from psutil import Process
 
-TAG_VARIABLE = "OUTLIVE_JOB"  # by which a process that has left the tree is still found
-_PR_SET_CHILD_SUBREAPER = 36
-
-
-def adopt_orphans() -> None:
-    """On Linux, a descendant whose parent dies becomes this process's child, and cannot escape."""
-    if sys.platform == "linux":
-        import ctypes
-
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
 
 class Tree:
-    """A child, which leads a process group, and all that it starts."""
+    """A child, which leads a process group, and all that it starts.
 
-    def __init__(self, pid: int, tag: str, notice: float = 0.0) -> None:
+    Where this process cannot adopt orphans, `family` is what finds them.
+    """
+
+    def __init__(self, pid: int, family: Family | None, notice: float = 0.0) -> None:
         self.pid = pid
         self.code: int | None = None  # the child's exit status, negative for a signal
-        self._tag = tag
+        self.family = family
         self.notice = notice  # seconds that it gets to tidy up, even before a kill
+        if family:
+            family.add_leader(pid)
 
     @property
     def ended_well(self) -> bool:
@@ -43,7 +39,7 @@ class Tree:
             try:
                 pid, status = os.waitpid(-1, os.WNOHANG)
             except ChildProcessError:
-                return sys.platform != "linux" and bool(marked(self._tag))
+                return bool(self.family and self.family.living())
             if pid == 0:
                 return True
             if pid == self.pid:
@@ -51,17 +47,19 @@ class Tree:
 
     def send(self, number: int) -> None:
         """Signal each process once."""
+        self._note_family()
         in_group = self._signal_group(number)
         seen: set[Process] = set()
         # A process can fork between the listing and the signal, which matters only to a freeze.
-        while fresh := set(self._members()) - seen:
+        while fresh := self._members() - seen:
             seen |= fresh
-            _signal_each([p for p in fresh if not (in_group and _group(p) == self.pid)], number)
+            signal_each([p for p in fresh if not (in_group and _group(p) == self.pid)], number)
             if number != signal.SIGSTOP:
                 return
 
     def kill(self) -> None:
         """Return only when every process is gone."""
+        self._note_family()
         if self.notice and self.code is None:
             self._signal_group(signal.SIGTERM)
             self._signal_group(signal.SIGCONT)
@@ -72,7 +70,7 @@ class Tree:
         while self.reap():
             # The group is nearly always all of it, and costs no search.
             if not self._signal_group(signal.SIGKILL) or pause > 0.004:
-                _signal_each(self._members(), signal.SIGKILL)
+                signal_each(self._members(), signal.SIGKILL)
             time.sleep(pause)
             pause = min(pause * 2, 0.1)
 
@@ -86,50 +84,16 @@ class Tree:
             return False
         return True
 
-    def _members(self) -> list[Process]:
+    def _note_family(self) -> None:
+        """A signal can kill a parent, which may be all that ties its children to the job."""
+        if self.family and self.code is None:
+            self.family.living()
+
+    def _members(self) -> set[Process]:
         import psutil
 
-        strays = [] if sys.platform == "linux" else marked(self._tag)
-        return psutil.Process().children(recursive=True) + strays
-
-
-def marked(tag: str) -> list[Process]:
-    """Processes that inherited a job's tag in their environment."""
-    import psutil
-
-    found = []
-    for process in psutil.process_iter():
-        try:
-            if process.environ().get(TAG_VARIABLE) == tag:
-                found.append(process)
-        except (psutil.Error, OSError):
-            continue
-    return found
-
-
-def kill_leftovers(tag: str, pid: int, born: float) -> None:
-    """Kill what is left of a job whose guardian was killed too."""
-    import psutil
-
-    while True:
-        found = set(marked(tag))
-        try:
-            leader = psutil.Process(pid)
-            if pid and abs(leader.create_time() - born) < 2 and os.getsid(pid) == pid:
-                found |= {p for p in psutil.process_iter() if _group(p) == pid}
-        except (psutil.Error, OSError):
-            pass
-        living = []
-        for process in found:
-            try:
-                if process.status() != psutil.STATUS_ZOMBIE:
-                    living += [process, *process.children(recursive=True)]
-            except psutil.Error:
-                continue
-        if not living:
-            return
-        _signal_each(living, signal.SIGKILL)
-        time.sleep(0.005)
+        below = set(psutil.Process().children(recursive=True))
+        return below | self.family.living() if self.family else below
 
 
 def _group(process: Process) -> int:
@@ -137,13 +101,3 @@ def _group(process: Process) -> int:
         return os.getpgid(process.pid)
     except OSError:
         return 0
-
-
-def _signal_each(processes: list[Process], number: int) -> None:
-    import psutil
-
-    for process in processes:
-        try:
-            process.send_signal(number)  # psutil checks that the pid has not been reused
-        except psutil.Error:
-            continue

@@ -1,0 +1,39 @@
+"""Where Linux and macOS differ, for a guardian.
+
+With OUTLIVE_TEST_SYSTEM=macos, Linux takes macOS's path, under the limits that Apple documents:
+nothing adopts orphans, and the system's own programs hide their environments. The store
+obeys the same variable, in store/system.py, which a guardian cannot import.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from psutil import Process
+
+_AS_MACOS = os.environ.get("OUTLIVE_TEST_SYSTEM") == "macos"
+_SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
+_PR_SET_CHILD_SUBREAPER = 36
+
+ADOPTS_ORPHANS = sys.platform == "linux" and not _AS_MACOS
+
+
+def adopt_orphans() -> None:
+    """On Linux, a descendant whose parent dies becomes this process's child, and cannot escape."""
+    if ADOPTS_ORPHANS:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def environment(process: Process) -> dict[str, str]:
+    """Empty where it cannot be read, as on macOS for a shell or `sleep`."""
+    import psutil
+
+    try:
+        return {} if _AS_MACOS and process.exe().startswith(_SYSTEM_FOLDERS) else process.environ()
+    except (psutil.Error, OSError, SystemError):  # the last is psutil's, for a hidden one
+        return {}
