@@ -118,7 +118,7 @@ class _Fold:
             if event.task_id
             and (event.kind == "measured" or (event.kind in ENDINGS and "started" in event.data))
         ]
-        before = catalog.some(SAMPLES, tx, {task_id for task_id, _ in news}) if news else {}
+        before = SAMPLES.some(tx, {task_id for task_id, _ in news}) if news else {}
         after = dict(before)
         for task_id, event in news:
             subject = self._subject(event)
@@ -130,7 +130,7 @@ class _Fold:
                     self._added[new.done_by] += Tally(shortfall=_shortfall(new) - _shortfall(old))
         if self._added:
             added = {encode(subject): tally for subject, tally in self._added.items()}
-            stored = catalog.some(TALLIES, tx, added)
+            stored = TALLIES.some(tx, added)
             catalog.put_many(
                 TALLIES, tx, {k: stored.get(k, Tally()) + each for k, each in added.items()}
             )

@@ -1,7 +1,6 @@
 """Reading and writing strategies, and which one is active, inside a caller's transaction."""
 
 from binascii import crc32
-from collections.abc import Iterable
 from typing import TypeVar
 
 from msgspec import convert
@@ -43,7 +42,8 @@ def bootstrap(tx: Tx) -> None:
 
 
 def require(tx: Tx, strategy_id: str) -> Strategy:
-    lock(tx)
+    if tx.mode != "read":
+        lock(tx)
     strategy = STRATEGIES.get(tx, check_name(strategy_id, "the strategy"))
     if strategy is None:
         hint = suggest(strategy_id, STRATEGIES.all(tx))
@@ -85,11 +85,6 @@ def spawn_policy(strategy: Strategy | None) -> SpawnPolicy:
     for name in given.keys() - set(_SPAWN_PARAMS):
         raise InvalidArguments(f"there is no param {quoted(name)}{suggest(name, _SPAWN_PARAMS)}")
     return SpawnPolicy(**{name.removeprefix(SPAWN): value for name, value in given.items()})
-
-
-def some(kind: Kind[T], tx: Tx, names: Iterable[str]) -> dict[str, T]:
-    stored = kind.all(tx)
-    return {name: stored[name] for name in names if name in stored}
 
 
 def put_many(kind: Kind[T], tx: Tx, values: dict[str, T]) -> None:

@@ -6,7 +6,7 @@ The functions work inside a caller's transaction. `Trials` gives them a transact
 import itertools
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Any, Literal
 
@@ -21,6 +21,7 @@ from outlive.graph.measures import MAX_COST
 from outlive.model.errors import InvalidArguments
 from outlive.model.rules import ENGINE
 from outlive.model.state import Record
+from outlive.model.task import Spec
 from outlive.model.values import check_integer, check_kind, check_name, check_names, quoted
 from outlive.store.records.evolution import (
     LATEST,
@@ -57,12 +58,7 @@ class Trials:
     ) -> Trial:
         """Compare strategies that exist."""
         names = list(check_names(strategies, "strategies"))
-
-        def check(tx: Tx) -> None:
-            for name in names:
-                catalog.require(tx, name)
-
-        return self._start({STRATEGY: names}, check, worth, max_tasks, seed)
+        return self._start({STRATEGY: names}, False, worth, max_tasks, seed)
 
     def evolve(
         self,
@@ -76,13 +72,8 @@ class Trials:
         check_kind(values, "values", Mapping)
         for name, options in values.items():
             _check_options(name, options)
-
-        def base(tx: Tx) -> dict[str, Any]:
-            active = catalog.active(tx)
-            return active.params if active else {}
-
         factors = {name: list(options) for name, options in values.items()}
-        return self._start(factors, base, worth, max_tasks, seed)
+        return self._start(factors, True, worth, max_tasks, seed)
 
     def stop(self) -> Trial | None:
         """End the trial, if one is on. The active strategy stays as it is."""
@@ -96,7 +87,7 @@ class Trials:
     def _start(
         self,
         factors: dict[str, list[Any]],
-        prepare: Callable[[Tx], dict[str, Any] | None],
+        evolves: bool,
         worth: float | None,
         max_tasks: int | None,
         seed: int | None,
@@ -120,7 +111,9 @@ class Trials:
                 raise InvalidArguments("a trial is on; end it with `outlive strategy trial --stop`")
             last = TRIALS.get(tx, LATEST)
             number = last.number + 1 if last else 1
-            trial = Trial(number, factors, seed, prepare(tx), worth, max_tasks)
+            base = (catalog.active(tx) or Strategy("")).params if evolves else None
+            trial = Trial(number, factors, seed, base, worth, max_tasks)
+            trial = replace(trial, varied=_varied(candidates(tx, trial)))
             TRIALS.put(tx, LATEST, trial)
             POINTERS.put(tx, "trial", number)
             POINTERS.put(tx, "drawn", 0)
@@ -143,6 +136,12 @@ def _check_options(name: str, options: Sequence[Any]) -> None:
             raise InvalidArguments(f"{where} have {quoted(option)} twice")
 
 
+def _varied(strategies: list[Strategy]) -> tuple[str, ...]:
+    first = strategies[0].params
+    names = sorted({name for each in strategies for name in each.params})
+    return tuple(n for n in names if any(each.params.get(n) != first.get(n) for each in strategies))
+
+
 def current(tx: Tx) -> Trial | None:
     """The trial that is on."""
     return TRIALS.get(tx, LATEST) if catalog.pointers(tx).trial else None
@@ -151,7 +150,7 @@ def current(tx: Tx) -> Trial | None:
 def candidates(tx: Tx, trial: Trial) -> list[Strategy]:
     """Every strategy that the trial may draw, made or not."""
     if trial.base is None:
-        return list(catalog.some(STRATEGIES, tx, trial.factors[STRATEGY]).values())
+        return [catalog.require(tx, name) for name in trial.factors[STRATEGY]]
     choices = itertools.product(*(range(len(options)) for options in trial.factors.values()))
     return [_combined(trial, choice) for choice in choices]
 
@@ -199,13 +198,20 @@ def draw(tx: Tx, trial: Trial, beliefs: list[list[odds.Belief]], record: Record)
     if sample and sample.draw and sample.draw.trial == trial.number:
         return _strategy(tx, trial, sample.draw.choice)
     drawn = catalog.pointers(tx).drawn
-    if record.state.attempts or drawn == trial.max_tasks:
+    if record.state.attempts or drawn == trial.max_tasks or _overrides(record.spec, trial):
         return None
     choice = odds.draw(beliefs, Random(trial.seed << 32 | drawn))
     strategy = _strategy(tx, trial, choice)
     SAMPLES.put(tx, record.spec.id, Sample(Draw(trial.number, strategy.id, choice)))
     POINTERS.put(tx, "drawn", drawn + 1)
     return strategy
+
+
+def _overrides(spec: Spec, trial: Trial) -> bool:
+    """Whether the task chooses for itself what the trial compares."""
+    return bool(
+        (spec.agent and "agent" in trial.varied) or (spec.model and "model" in trial.varied)
+    )
 
 
 def _strategy(tx: Tx, trial: Trial, choice: Choice) -> Strategy:

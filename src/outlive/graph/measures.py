@@ -2,9 +2,13 @@
 
 from typing import Any, Literal, Protocol
 
+from msgspec.structs import replace
+
 from outlive.model.errors import InvalidArguments, TaskStateError
 from outlive.model.state import Record, State
+from outlive.model.task import id_for
 from outlive.model.values import quoted
+from outlive.store.records.coding import TABS, Tab
 from outlive.store.records.evolution import POINTERS, STRATEGIES, Strategy
 from outlive.store.session import Tx
 
@@ -53,7 +57,7 @@ def measure(
     *,
     caller: Record | None = None,
 ) -> None:
-    """A quality replaces the task's last one, and a cost adds to what the task has cost.
+    """A quality replaces the task's last one, and a cost adds to the task's and its plan's.
 
     `caller` is the attempt that speaks, if one does. A task's holder speaks as its owner.
     """
@@ -68,6 +72,11 @@ def measure(
             "may measure it"
         )
     tx.log("measured", state, actor, figures | _maker(tx, record))
+    if cost:
+        plan = record.spec.plan or ""
+        TABS.lock(tx, plan)
+        tab = TABS.get(tx, plan) or Tab(id_for(None))
+        TABS.put(tx, plan, replace(tab, cost=round(tab.cost + cost, 8)))
 
 
 def mark_down(tx: Tx, record: Record, actor: str, verdict: Verdict) -> None:

@@ -97,7 +97,8 @@ class Trial(Struct, frozen=True, omit_defaults=True):
     base: dict[str, Any] | None = None
     worth: float | None = None
     max_tasks: int | None = None
-    measured: bool = False  # one of its tasks has been
+    varied: tuple[str, ...] = ()  # the params in which its strategies differ
+    measured: bool = False  # one of its tasks has a quality
     entrants: dict[str, Entrant] = field(default_factory=dict)  # by strategy
     ending: Literal["promoted", "stopped", "max_tasks"] | None = None
     winner: str | None = None
