@@ -4,7 +4,7 @@ The functions work inside a caller's transaction. `Agents` gives each one a tran
 """
 
 import builtins
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Struct, json
@@ -85,10 +85,13 @@ class Agent(Struct, frozen=True, omit_defaults=True):
     host: str | None = None
 
 
+_agent = json.Decoder(Agent).decode
+
+
 def find(tx: Tx, agent_id: str | None) -> Agent | None:
     """The agent, without its cognitive state."""
-    rows = tx.ledger.db.rows("SELECT doc FROM agents WHERE id = ? FOR UPDATE", agent_id)
-    return json.decode(rows[0][0], type=Agent) if rows else None
+    docs = tx.ledger.agents.find([agent_id]) if agent_id else []
+    return _agent(docs[0]) if docs else None
 
 
 def require(tx: Tx, agent_id: str) -> Agent:
@@ -107,11 +110,8 @@ def run_on(session: Session, mode: Mode, agent_id: str, op: Callable[[Tx, Agent]
 
 
 def spawn(tx: Tx, spec: SpawnSpec, cap: int = 0) -> Agent:
-    db = tx.ledger.db
-    if cap:
-        db.exclude("spawn")
-        if db.rows("SELECT count(*) FROM agents WHERE alive = 1")[0][0] >= cap:
-            raise SpawnLimitReached(f"{cap} agents are alive, which is the cap; wait for one")
+    if cap and tx.ledger.agents.count_living() >= cap:
+        raise SpawnLimitReached(f"{cap} agents are alive, which is the cap; wait for one")
     agent_id = id_for(None)
     agent = Agent(
         agent_id,
@@ -123,7 +123,7 @@ def spawn(tx: Tx, spec: SpawnSpec, cap: int = 0) -> Agent:
         profile=spec.profile,
         host=spec.host,
     )
-    db.insert("agents", "id, alive, doc", [(agent.id, 1, encode(agent))])
+    tx.ledger.agents.add(agent.id, encode(agent))
     if spec.cognitive != BLANK:
         remember(tx, agent.id, spec.cognitive)
     return replace(agent, cognitive=spec.cognitive)
@@ -134,14 +134,12 @@ def set_alive(tx: Tx, agent: Agent, alive: bool, at: float | None = None) -> Age
     if alive == agent.alive:
         return agent
     agent = replace(agent, alive=alive, died=None if alive else at or tx.now())
-    sql = "UPDATE agents SET alive = ?, doc = ? WHERE id = ?"
-    tx.ledger.db.run(sql, int(alive), encode(agent), agent.id)
+    tx.ledger.agents.save(agent.id, alive, encode(agent))
     return agent
 
 
 def recall(tx: Tx, agent_id: str) -> CognitiveState:
-    sql = "SELECT part, doc FROM cognition WHERE agent = ? ORDER BY part"
-    parts: dict[int, str] = dict(tx.ledger.db.rows(sql, agent_id))
+    parts = tx.ledger.agents.parts(agent_id)
     state = json.decode(parts.pop(0), type=CognitiveState) if 0 in parts else BLANK
     if not parts:
         return state
@@ -164,10 +162,8 @@ def _parts(state: CognitiveState) -> list[str]:
 
 
 def _store(tx: Tx, agent_id: str, parts: list[str]) -> None:
-    tx.ledger.db.run("DELETE FROM cognition WHERE agent = ?", agent_id)
-    tx.ledger.db.insert(
-        "cognition", "agent, part, doc", [(agent_id, n, doc) for n, doc in enumerate(parts)]
-    )
+    tx.ledger.agents.drop_parts([agent_id])
+    tx.ledger.agents.add_parts(agent_id, 0, parts)
 
 
 def lineage_of(tx: Tx, agent: Agent) -> Lineage:
@@ -216,9 +212,9 @@ def note_successor(tx: Tx, dead: Agent) -> None:
         LINEAGES.put(tx, dead.lineage, replace(lineage, unspent=False))
 
 
-def forgive(tx: Tx, agent_id: str | None) -> None:
-    if agent := find(tx, agent_id):
-        LINEAGES.drop(tx, agent.lineage)
+def forgive(tx: Tx, agent_ids: Iterable[str]) -> None:
+    if lineages := {_agent(doc).lineage for doc in tx.ledger.agents.find(agent_ids)}:
+        LINEAGES.drop(tx, *lineages)
 
 
 class Agents:
@@ -240,14 +236,13 @@ class Agents:
 
     def get(self, agent_id: str) -> Agent:
         """Living or dead."""
-        return run_on(self._session, "read", agent_id, _whole)
+        return run_on(self._session, "read", agent_id, whole)
 
     def list(self) -> builtins.list[Agent]:
         """The living, oldest first."""
 
         def living(tx: Tx) -> list[Agent]:
-            rows = tx.ledger.db.rows("SELECT doc FROM agents WHERE alive = 1 ORDER BY seq")
-            return [_whole(tx, json.decode(doc, type=Agent)) for (doc,) in rows]
+            return [whole(tx, _agent(doc)) for doc in tx.ledger.agents.living()]
 
         return self._session.run("read", living)
 
@@ -265,10 +260,8 @@ class Agents:
         docs = [to_json(item, "context") for item in items]
 
         def extend(tx: Tx, agent: Agent) -> None:
-            sql = "SELECT coalesce(max(part), 0) FROM cognition WHERE agent = ?"
-            last = tx.ledger.db.rows(sql, _writable(agent))[0][0]
-            rows = [(agent.id, last + n, doc) for n, doc in enumerate(docs, 1)]
-            tx.ledger.db.insert("cognition", "agent, part, doc", rows)
+            rows = tx.ledger.agents
+            rows.add_parts(agent.id, rows.last_part(_writable(agent)) + 1, docs)
 
         run_on(self._session, "lease", agent_id, extend)
 
@@ -295,8 +288,14 @@ class Agents:
         return [(name, lineage.restarts) for name, lineage in found.items()]
 
 
-def _whole(tx: Tx, agent: Agent) -> Agent:
-    return replace(agent, cognitive=recall(tx, agent.id))
+def whole(tx: Tx, agent: Agent) -> Agent:
+    """With its cognitive state. One that exists for a task has the task's checkpoint, uncopied."""
+    state = recall(tx, agent.id)
+    if agent.task_id is not None and state.checkpoint is None:
+        seqs = [record.state.seq for record in tx.ledger.find([agent.task_id]).values()]
+        for saved in tx.ledger.payloads("checkpoint", seqs).values():
+            state = replace(state, checkpoint=json.decode(saved))
+    return replace(agent, cognitive=state)
 
 
 def _not_found(agent_id: str) -> AgentNotFound:

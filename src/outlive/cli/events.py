@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from outlive.cli.call import Call, command, print_json
 from outlive.cli.text import compact, one_line
 from outlive.graph import Graph
-from outlive.model.events import Event
+from outlive.model.events import Event, ending_in_words
 from outlive.model.values import MAX_INTEGER
 
 _PAGE = 1000
@@ -83,5 +83,6 @@ def _line(event: Event, key: str | None) -> str:
         for fact, value in event.data.items()
         if value not in (None, "")
     )
-    line = f"{event.seq:>5}  {when}  {event.kind:10}  {name}  by {one_line(event.actor, 40)}"
+    kind = one_line(ending_in_words(event.kind, {}))
+    line = f"{event.seq:>5}  {when}  {kind:10}  {name}  by {one_line(event.actor, 40)}"
     return f"{line}  {facts}".rstrip()

@@ -1,5 +1,6 @@
-"""What only people do: edit, remove, hold, retry, skip"""
+"""What only people do: edit, remove, hold, retry, skip, redo"""
 
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -7,10 +8,11 @@ import click
 from outlive.cli.call import Call, command
 from outlive.cli.claims import answer_completion, completion_views
 from outlive.cli.tasks import definition_options, resolve_blockers
-from outlive.cli.text import name_of, task_lines
+from outlive.cli.text import name_of, plural, task_lines
 from outlive.model.errors import InvalidArguments
 
-_CLEARABLE = ("command", "verify", "capability", "timeout", "retries")
+_CLEARABLE = ("command", "verify", "capability", "timeout", "retries", "agent", "model", "uses")
+_message = click.option("--message", "-m", metavar="TEXT", help="Tell every later attempt this.")
 
 
 @command("edit", identity=True)
@@ -28,14 +30,17 @@ def edit_command(
     clear: tuple[str, ...],
     **options: Any,
 ) -> None:
-    """Change an unfinished task that is not running.
+    """Change an unfinished task.
+
+    A change to the subject, description, command or check of a running task stops its attempt.
 
     \b
     Example:
       outlive edit deploy --after test --timeout 600
     """
     graph = call.graph
-    changes = dict.fromkeys(clear) | {k: value for k, value in options.items() if value is not None}
+    changes: dict[str, Any] = {name: () if name == "uses" else None for name in clear}
+    changes |= {name: value for name, value in options.items() if value not in (None, ())}
     if not (changes or after or not_after):
         raise InvalidArguments("say what to change; see `outlive edit --help`")
     with call.task(task, "shape") as task_id:
@@ -84,33 +89,64 @@ def hold_command(call: Call, task: str, reason: str) -> None:
 
 @command("retry", identity=True)
 @click.argument("task", required=False)
-@click.option("--all", "every", is_flag=True, help="Every held task.")
-def retry_command(call: Call, task: str | None, every: bool) -> None:
-    """Release a held task, with a fresh budget.
+@click.option("--all", "every", is_flag=True, help="Every task that is held because it failed.")
+@_message
+@click.option("--fresh", is_flag=True, help="Drop its checkpoint, conversation and steps.")
+def retry_command(
+    call: Call, task: str | None, every: bool, message: str | None, fresh: bool
+) -> None:
+    """Release a task that is held or waiting, with a new budget.
 
     It keeps its checkpoint. A live run takes it up at once; otherwise run again.
 
     \b
     Example:
-      outlive retry words/count
+      outlive retry words/count -m "The file is in data/ now"
     """
     graph = call.graph
     if (task is None) != every:
         raise InvalidArguments("name one task, or pass --all")
     if task is not None:
         with call.task(task) as task_id:
-            one = graph.entry(graph.retry(task_id, by=call.identity).id).view
+            one = graph.entry(graph.retry(task_id, message, fresh=fresh, by=call.identity).id).view
         call.answer(one, lambda: task_lines([one]))
         return
-    call.people_only()
-    tasks = []
-    if graph.exists():
-        with graph.transaction():
-            held = [entry.record.spec.id for entry in graph.entries(phase="held")]
-            for task_id in held:
-                graph.retry(task_id, by=call.identity)
-            tasks = graph.views(held)
-    call.answer({"tasks": tasks}, lambda: task_lines(tasks) if tasks else ["No task is held."])
+    if message is not None:
+        raise InvalidArguments("a message goes to one task; name it, in place of --all")
+    tasks = graph.views(graph.retry_all(fresh=fresh, by=call.identity))
+
+    def lines() -> Iterable[str]:
+        yield from task_lines(tasks)
+        if others := graph.counts()["held"]:
+            yield (
+                f"Left held, since no failure is the cause: {plural(others, 'task')}. "
+                "`outlive status` says why."
+            )
+        elif not tasks:
+            yield "No task is held."
+
+    call.answer({"tasks": tasks}, lines)
+
+
+@command("redo", identity=True)
+@click.argument("task")
+@_message
+@click.option("--downstream", is_flag=True, help="Also redo the finished tasks that depend on it.")
+def redo_command(call: Call, task: str, message: str | None, downstream: bool) -> None:
+    """Do a completed task again.
+
+    A new task takes over the key, and the old one stays as KEY@1. A live run takes it up at once;
+    otherwise run again.
+
+    \b
+    Example:
+      outlive redo words/count --downstream
+    """
+    graph = call.graph
+    with call.task(task, "shape") as task_id:
+        made = graph.redo(task_id, message, downstream=downstream, by=call.identity)
+        tasks = graph.views(each.id for each in made)
+    call.answer({"tasks": tasks}, lambda: task_lines(tasks))
 
 
 @command("skip", identity=True)

@@ -24,6 +24,9 @@ _DEFINITION = (
         "--timeout", type=float, metavar="SECONDS", help="The longest that an attempt runs."
     ),
     click.option("--retries", type=int, help="Tries after its own failure [default: 0]."),
+    click.option("--agent", metavar="NAME", help="The agent that does it, whatever the run's is."),
+    click.option("--model", help="The model that its agent uses."),
+    click.option("--uses", multiple=True, metavar="LIMIT", help="A limit. May be repeated."),
     click.option(
         "--resume",
         type=click.Choice(["auto", "manual"]),
@@ -52,6 +55,7 @@ def resolve_blockers(call: Call, references: tuple[str, ...]) -> list[str]:
 @click.option("--key", help="A unique name. Adding the same task under it again does nothing.")
 @definition_options
 @click.option("--milestone", is_flag=True, help="Nothing to run: it ends with its last blocker.")
+@click.option("--approve", is_flag=True, help="Nothing to run: a person answers it yes or no.")
 def add_command(call: Call, subject: str, after: tuple[str, ...], **options: Any) -> None:
     """Add a task, and print its id.
 

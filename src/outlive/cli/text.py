@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import click
 import msgspec
 
 from outlive.graph.views import TaskView
 from outlive.model.state import Phase
+from outlive.model.values import is_id
 
 # Control characters, and those that reorder text, but not a tab or a newline.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -57,12 +59,17 @@ def name_of(task: TaskView) -> str:
 def task_lines(tasks: Sequence[TaskView]) -> Iterable[str]:
     names = [name_of(task) for task in tasks]
     width = min(40, max(map(len, names), default=0))
-    phases = {phase: click.style(f"{phase:8}", fg=colour) for phase, colour in COLOURS.items()}
+    styled = cache(lambda word, phase: click.style(f"{word:8}", fg=COLOURS[phase]))
     for name, task in zip(names, tasks, strict=True):
-        owner = (
-            f"  ({one_line(task.owner, 40)})" if task.status == "in_progress" and task.owner else ""
-        )
-        yield f"{name:{width}}  {phases[task.phase]}  {one_line(task.subject)}{owner}"
+        owner = owner_of(task) if task.status == "in_progress" else None
+        word = styled(task.label or task.phase, task.phase)
+        line = f"{name:{width}}  {word}  {one_line(task.subject)}"
+        yield f"{line}  ({one_line(owner, 40)})" if owner else line
+
+
+def owner_of(task: TaskView) -> str | None:
+    """A name, or the id of an agent that is at work. A dead agent's id tells a person nothing."""
+    return None if task.owner and is_id(task.owner) and task.phase != "running" else task.owner
 
 
 def duration(seconds: float) -> str:

@@ -11,10 +11,13 @@ leases       granting, renewing, ending and requeueing leases
 dispatch     the one rule: report what ended, choose what is next, grant it
 limits       keeping to the limits that tasks use
 steering     what only people do: hold, retry, skip
+messages     questions, answers, and what people tell a task
+redo         doing a completed task again
 adoption     taking in edits made to task files
 views        reading
 heartbeat    renewing a runtime's leases in the background
 worker       graph.work
+signals      acting on Ctrl-C and SIGTERM from any thread
 dump         the whole graph as a stream of lines
 restore      filling an empty ledger from those lines
 export       the lines as a file

@@ -33,9 +33,7 @@ def adopt(tx: Tx, edited: list[Task], deleted: list[str]) -> None:
         if task.id in old:
             _adopt_standing(tx, task, old[task.id].task)
     drafts = [_draft(task, old.get(task.id)) for task in edited]
-    for record in reshape(tx, drafts, OUTSIDE, removed=[old[task_id] for task_id in deleted]):
-        if record.state.waiting:
-            revoke(tx, record, "its file gave it an unfinished blocker", OUTSIDE)
+    reshape(tx, drafts, OUTSIDE, removed=[old[task_id] for task_id in deleted])
 
 
 def _draft(task: Task, old: Record | None) -> Draft:

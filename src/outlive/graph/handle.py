@@ -1,33 +1,36 @@
 """Graph: it checks the arguments, opens a transaction, and calls one operation."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, Literal, Self, TypeVar
 
 from msgspec.structs import replace
 
 from outlive.agents import Agents
-from outlive.graph import claims, dispatch, leases, shape, steering
+from outlive.graph import claims, dispatch, leases, limits, messages, redo, shape, steering
 from outlive.graph.adoption import adopt
 from outlive.graph.completion import Completion
 from outlive.graph.lease import Lease
 from outlive.graph.leases import Claim
-from outlive.graph.lookup import not_found
+from outlive.graph.lookup import check_task, not_found, require
 from outlive.graph.reader import Reader
-from outlive.model.errors import InvalidArguments, OutliveError
+from outlive.model.errors import InvalidArguments, OutliveError, TaskGraphError, TaskNotFound
+from outlive.model.limits import parse_limits
 from outlive.model.policy import DEFAULT_POLICY, RestartPolicy
 from outlive.model.state import DEFAULT_TTL, Record, Terms, Want
 from outlive.model.task import Spec, Task, id_for
 from outlive.model.values import (
     MAX_REASON,
     check_function,
-    check_id,
     check_integer,
     check_kind,
     check_name,
     check_names,
     check_seconds,
+    is_id,
     quoted,
     suggest,
     to_json,
@@ -120,6 +123,10 @@ class Graph(Reader):
         retries: int | None = None,
         resume: Literal["auto", "manual"] = "auto",
         milestone: bool = False,
+        agent: str | None = None,
+        model: str | None = None,
+        approve: bool = False,
+        uses: Sequence[str] = (),
         by: str = DEFAULT_IDENTITY,
     ) -> Task:
         """Add a task. Creating the same task under the same `key` again returns the first."""
@@ -127,7 +134,7 @@ class Graph(Reader):
             id_for(key),
             subject,
             description,
-            blocked_by,  # type: ignore[arg-type]  # `checked` makes it a tuple
+            self._blocker_ids(blocked_by),
             key,
             priority,
             capability,
@@ -137,10 +144,16 @@ class Graph(Reader):
             retries,
             resume,
             milestone,
+            agent=agent,
+            model=model,
+            approve=approve,
+            uses=check_names(uses, "uses"),
         ).checked()
         actor = check_name(by, "by")
         if spec.blocked_by and not self.exists():  # a refusal must not create a workspace
             raise shape.missing_blocker(spec, spec.blocked_by[0])
+        if spec.uses and not self.exists():
+            self.session.run("read", limits.check_defined, [spec])
 
         def create(tx: Tx) -> Record:
             parent = self._attempt(tx)
@@ -149,26 +162,55 @@ class Graph(Reader):
         return self.session.run("shape", create).task
 
     def edit(self, task_id: str, *, by: str = DEFAULT_IDENTITY, **changes: Any) -> Task:
-        """Change the definition of an unfinished task that is not running."""
+        """Change the definition of an unfinished task. A change to its work stops its attempt."""
         for name in changes.keys() - set(EDITABLE):
             raise InvalidArguments(f"{quoted(name)} cannot be edited{suggest(name, EDITABLE)}")
-        replace(Spec(task_id, "any subject"), **changes).checked()  # arguments come first
+        if "blocked_by" in changes:
+            changes["blocked_by"] = self._blocker_ids(changes["blocked_by"])
+        replace(Spec(id_for(None), "any subject"), **changes).checked()  # arguments come first
         return self._steer("shape", shape.edit, task_id, changes, check_name(by, "by")).task
 
     def remove(self, task_id: str, *, by: str = DEFAULT_IDENTITY) -> Task:
         """Delete a pending task that nothing waits for."""
         return self._steer("shape", shape.remove, task_id, check_name(by, "by")).task
 
+    def redo(
+        self,
+        task_id: str,
+        message: str | None = None,
+        *,
+        downstream: bool = False,
+        by: str = DEFAULT_IDENTITY,
+    ) -> Sequence[Task]:
+        """Do a completed task again, as a new task under its key. Returns all the new tasks."""
+        check_kind(downstream, "downstream", bool)
+        text, actor = _message(message), check_name(by, "by")
+
+        def again(tx: Tx, task: str) -> dict[str, Record]:
+            return redo.redo(tx, [task], actor, downstream=downstream, message=text)
+
+        return [record.task for record in self._steer("shape", again, task_id).values()]
+
+    def set_limits(self, table: Mapping[str, Any]) -> None:
+        """Define limits for tasks to use, as in `{"gpu": 2, "api": "20/s"}`."""
+        parsed = parse_limits(table)
+
+        def define(tx: Tx) -> None:
+            self.check_person(tx)
+            limits.define(tx, parsed)
+
+        self.session.run("shape", define)
+
     # Plain claims
 
     def claim(self, task_id: str, owner: str, *, tied: bool = False) -> Task:
         """Take a ready task for good. A `tied` claim is orphaned when this process ends."""
-        check_id(task_id)
+        task_id = check_task(task_id)
         return self._take(task_id, lambda tx: claims.claimable(tx, task_id), owner, tied)
 
     def resume(self, task_id: str, owner: str, *, force: bool = False, tied: bool = False) -> Task:
         """Take over an orphaned or requeued task, or with `force` any plain claim."""
-        check_id(task_id)
+        task_id = check_task(task_id)
         check_name(owner, "owner")
         check_kind(force, "force", bool)
         self.requeue()
@@ -206,6 +248,14 @@ class Graph(Reader):
             self.session.run("lease", save)
         else:  # a name rests on the task's file, so it is read if it can be
             self.session.run_despite_damage(save)
+
+    def ask(self, task_id: str, owner: str, question: str) -> str | None:
+        """The answer to a holder's question. If there is none yet, the task is held for one."""
+        owner = check_name(owner, "owner")
+        self._check_exists(task_id)
+        return self.session.run(
+            "write", lambda tx: messages.ask(tx, self._as_holder(tx, task_id, owner), question)
+        )
 
     # Leases
 
@@ -263,8 +313,9 @@ class Graph(Reader):
         owner: str | None = None,
         ttl: float = DEFAULT_TTL,
         capabilities: Sequence[str] | None = None,
+        stop: threading.Event | None = None,
     ) -> int:
-        """Call `handler(lease)` on every task, until nothing more can run.
+        """Call `handler(lease)` on every task, until nothing more can run or `stop` is set.
 
         What it returns is the task's result, and an exception is a failure. Leases are renewed in
         the background. A crash may repeat up to `batch` tasks. Returns how many it completed.
@@ -272,6 +323,8 @@ class Graph(Reader):
         from outlive.graph.worker import Worker, check_handler
 
         check_handler(handler)
+        if stop is not None:
+            check_function(getattr(stop, "is_set", None), "stop.is_set")
         batch, ttl = check_integer(batch, "batch", 1), check_seconds(ttl, "ttl")
         owner = check_name(f"worker-{os.getpid()}" if owner is None else owner, "owner")
         want = _want(capabilities)
@@ -285,7 +338,7 @@ class Graph(Reader):
             return self.terms(tx, ttl)
 
         terms = self.session.run("write", enrol)
-        return Worker(self.session, owner, terms, want, batch).run(handler)
+        return Worker(self.session, owner, terms, want, batch, stop).run(handler)
 
     # For people only
 
@@ -296,9 +349,29 @@ class Graph(Reader):
         reason = check_name(reason, "reason", MAX_REASON)
         return self._steer("write", steering.hold, task_id, reason, check_name(by, "by")).task
 
-    def retry(self, task_id: str, *, by: str = DEFAULT_IDENTITY) -> Task:
-        """Release a held task with a fresh budget."""
-        return self._steer("write", steering.retry, task_id, check_name(by, "by")).task
+    def retry(
+        self,
+        task_id: str,
+        message: str | None = None,
+        *,
+        fresh: bool = False,
+        by: str = DEFAULT_IDENTITY,
+    ) -> Task:
+        """End a task's hold or wait, with a new budget. With `fresh`, it keeps no progress."""
+        check_kind(fresh, "fresh", bool)
+        retry = partial(steering.retry, message=_message(message), fresh=fresh)
+        return self._steer("write", retry, task_id, check_name(by, "by")).task
+
+    def retry_all(self, *, fresh: bool = False, by: str = DEFAULT_IDENTITY) -> Sequence[str]:
+        """Release every task that is held because it failed. Returns their ids."""
+        check_kind(fresh, "fresh", bool)
+        retry = partial(steering.retry_failed, actor=check_name(by, "by"), fresh=fresh)
+        return self._as_person("shape", retry) if self.exists() else []
+
+    def answer(self, task_id: str, text: str, *, by: str = DEFAULT_IDENTITY) -> Task:
+        """Answer a task's question, which releases it. An approval takes yes or no."""
+        text = messages.check_message(text, "the answer")
+        return self._steer("write", messages.answer, task_id, text, check_name(by, "by")).task
 
     def skip(
         self, task_id: str, reason: str = "skipped", *, by: str = DEFAULT_IDENTITY
@@ -343,13 +416,28 @@ class Graph(Reader):
         return leases.require_held(tx, self.own_claim) if self.own_claim else None
 
     def _as_holder(self, tx: Tx, task_id: str, owner: str) -> Record:
+        if not is_id(task_id):
+            task_id = require(tx, task_id).spec.id
         if self.own_claim and self.own_claim.task_id != task_id:
             claims.check_may_take(self._attempt(tx))
         return claims.as_holder(tx, task_id, owner, self.own_claim)
 
+    def _blocker_ids(self, blockers: Any) -> Any:
+        """With ids in place of keys. Anything else is left for `Spec.checked` to refuse."""
+        if not isinstance(blockers, list | tuple) or all(map(_is_no_key, blockers)):
+            return blockers
+
+        def ids(tx: Tx) -> list[object]:
+            return [b if _is_no_key(b) else require(tx, check_task(b)).spec.id for b in blockers]
+
+        try:
+            return self.session.run("read", ids)
+        except TaskNotFound as error:
+            raise TaskGraphError(f"a blocker is missing: {error}") from None
+
     def _check_exists(self, task_id: str) -> None:
         """A refusal must not create a workspace."""
-        check_id(task_id)
+        check_task(task_id)
         if not self.exists():
             raise not_found(task_id)
 
@@ -374,13 +462,23 @@ class Graph(Reader):
 
     def _steer(self, mode: Mode, op: Callable[..., T], task_id: str, *args: object) -> T:
         self._check_exists(task_id)
+        return self._as_person(mode, lambda tx: op(tx, task_id, *args))
 
+    def _as_person(self, mode: Mode, op: Callable[[Tx], T]) -> T:
         def steer(tx: Tx) -> T:
             self.check_person(tx)
-            leases.requeue(tx)  # so that the task is as `show` says it is
-            return op(tx, task_id, *args)
+            leases.requeue(tx)  # so that a task is as `show` says it is
+            return op(tx)
 
         return self.session.run(mode, steer)
+
+
+def _is_no_key(value: object) -> bool:
+    return not isinstance(value, str) or bool(is_id(value))
+
+
+def _message(text: str | None) -> str | None:
+    return None if text is None else messages.check_message(text)
 
 
 def _want(capabilities: Sequence[str] | None) -> Want:

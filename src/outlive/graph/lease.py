@@ -4,11 +4,11 @@ from typing import Any
 
 from msgspec import json
 
-from outlive.graph import claims, leases
+from outlive.graph import claims, leases, messages
 from outlive.graph.completion import Completion
 from outlive.graph.leases import Claim
-from outlive.model.errors import InvalidArguments
-from outlive.model.state import Outcome, Record
+from outlive.model.errors import InvalidArguments, LeaseLost
+from outlive.model.state import Message, Outcome, Record
 from outlive.model.task import Task
 from outlive.model.values import check_seconds, quoted, storable, to_json
 from outlive.store.session import Session, Tx
@@ -66,6 +66,19 @@ class Lease:
     def claim(self) -> str:
         """An opaque text with which another process can act under this lease."""
         return str(self._claim)
+
+    @property
+    def messages(self) -> list[Message]:
+        """What people have told the task, oldest first."""
+        state = self.record.state
+        return self._session.run("read", messages.of, state) if state.messages else []
+
+    def ask(self, question: str) -> str:
+        """A person's answer. Until there is one, this holds the task and raises `LeaseLost`."""
+        answer = self._session.run("write", lambda tx: messages.ask(tx, self._held(tx), question))
+        if answer is None:
+            raise LeaseLost(f"task {self.record.spec.name} is held until a person answers")
+        return answer
 
     def save(self, state: Any) -> None:
         """Store a checkpoint, which any successor starts from."""

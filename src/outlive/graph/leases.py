@@ -174,11 +174,12 @@ def overdue(
     for record in ledger.held_by("leased", dead, now if by_expiry else -1, lock=tx.mode != "read"):
         lease = record.state.lease
         assert lease is not None
+        facts = {"ended": lease.last_alive}
         if lease.terms.holder in dead:
-            found.append((record, Outcome("crashed", "its holder died")))
+            found.append((record, Outcome("crashed", "its holder died", facts=facts)))
         # After an outage, every holder gets one lease period in which to renew.
         elif record.state.seq not in spare and ledger.db.up_since() + lease.terms.ttl <= now:
-            found.append((record, Outcome("lapsed", "its lease lapsed")))
+            found.append((record, Outcome("lapsed", "its lease lapsed", facts=facts)))
     return found
 
 
@@ -244,6 +245,10 @@ def _end_event(now: float, was: Record, state: State, outcome: Outcome, actor: s
         facts["capability"] = was.spec.capability
     if state.restarts or state.failures:
         facts["restarts"], facts["failures"] = state.restarts, state.failures
+    if was.state.last is not None:
+        facts["after"] = was.state.last.kind
+    if outcome.question is not None:
+        facts["question"] = outcome.question
     if outcome.kind != "completed":
         facts["reason"] = outcome.reason
         if state.hold:

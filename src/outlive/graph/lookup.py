@@ -1,42 +1,79 @@
 """Finding a task."""
 
 import re
+from collections.abc import Iterable
+from itertools import count
+
+from msgspec.structs import replace
 
 from outlive.model.errors import InvalidArguments, TaskNotFound
 from outlive.model.state import Record
-from outlive.model.values import is_id, quoted, suggest
+from outlive.model.task import id_for
+from outlive.model.values import check_name, is_id, quoted, suggest
+from outlive.store.contract import Row
 from outlive.store.session import Tx
 
 _MOST_NAMED = 5
+
+
+def check_task(value: object) -> str:
+    return check_name(value, "the task")
 
 
 def not_found(reference: str, hint: str = "") -> TaskNotFound:
     return TaskNotFound(f"there is no task {quoted(reference)}{hint}; list the tasks to find it")
 
 
-def require(tx: Tx, task_id: str) -> Record:
-    record = tx.ledger.find([task_id]).get(task_id)
-    if record is None:
-        raise not_found(task_id)
-    return record
+def require(tx: Tx, task: str) -> Record:
+    """The task with this id or key. A key may leave out its plan's name."""
+    if record := _named(tx, task):
+        return record
+    matches = [] if is_id(task) else tx.ledger.keys_ending(f"/{task}", _MOST_NAMED)
+    return require(tx, _only(tx, task, matches))
 
 
 def resolve(tx: Tx, reference: str) -> str:
-    """The id meant by an id, a key, a key without its plan's name, or the start of an id."""
-    ledger = tx.ledger
-    if is_id(reference) and ledger.find([reference]):
-        return reference
-    if task_id := ledger.id_of_key(reference):
-        return task_id
+    """The id meant by anything that `require` takes, or by the start of an id."""
+    if record := _named(tx, reference):
+        return record.spec.id
     matches = []
     if could_be_id := re.fullmatch("[0-9a-f-]+", reference):
-        matches = ledger.ids_starting(reference, _MOST_NAMED)
+        matches = tx.ledger.ids_starting(reference, _MOST_NAMED)
     if not (could_be_id and matches and len(reference) >= 8):  # spare the scan of every key
-        matches = ledger.keys_ending(f"/{reference}", _MOST_NAMED) or matches
+        matches = tx.ledger.keys_ending(f"/{reference}", _MOST_NAMED) or matches
+    return _only(tx, reference, matches)
+
+
+def newest(tx: Tx, keys: Iterable[str]) -> dict[str, Record]:
+    """The task that each key means, where there is one: its newest generation.
+
+    A task that was rebuilt from its file has no key on record. It is found by its id, and comes
+    back with the generation that the id shows.
+    """
+    keys = list(keys)
+    found = {r.spec.key: r for r in tx.ledger.with_keys(keys) if r.spec.key is not None}
+    sought = [key for key in keys if key not in found]
+    for generation in count(1):
+        if not sought:
+            break
+        ids = {id_for(key, generation): key for key in sought}
+        records = tx.ledger.find(ids)
+        for task_id, record in records.items():
+            found[ids[task_id]] = Record(replace(record.spec, generation=generation), record.state)
+        sought = [ids[task_id] for task_id in records]
+    return found
+
+
+def _named(tx: Tx, task: str) -> Record | None:
+    by_id = tx.ledger.find([task]).get(task) if is_id(task) else None
+    return by_id or newest(tx, [task]).get(task)
+
+
+def _only(tx: Tx, reference: str, matches: list[Row]) -> str:
     if len(matches) > 1:
         names = ", ".join(key or task_id for task_id, key in matches)
         raise InvalidArguments(f"{quoted(reference)} fits several tasks ({names}); say which")
     if not matches:
-        keys = ledger.keys(2000)
+        keys = [] if is_id(reference) else tx.ledger.keys(2000)
         raise not_found(reference, suggest(reference, keys + [k.split("/")[-1] for k in keys]))
     return str(matches[0][0])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from outlive.graph import lookup, views
+from outlive.graph.lookup import check_task
 from outlive.graph.views import BlockerResult, Detail, Entry, TaskView
 from outlive.model.events import AttemptRecord, Event, attempts_in
 from outlive.model.state import PHASES, Phase
@@ -12,7 +13,6 @@ from outlive.model.task import STATUSES, Status, Task
 from outlive.model.values import (
     check_choice,
     check_cursor,
-    check_id,
     check_integer,
     check_kind,
     check_name,
@@ -35,7 +35,7 @@ class Reader:
             yield
 
     def get(self, task_id: str) -> Task:
-        return self.session.run("read", lookup.require, check_id(task_id)).task
+        return self.session.run("read", lookup.require, check_task(task_id)).task
 
     def list(
         self, status: Status | None = None, *, phase: Phase | None = None
@@ -45,22 +45,22 @@ class Reader:
 
     def resolve(self, reference: str) -> str:
         """The id of the task meant by an id, a key, or a unique start of an id."""
-        return self.session.run("read", lookup.resolve, check_name(reference, "the task"))
+        return self.session.run("read", lookup.resolve, check_task(reference))
 
     def show(self, task_id: str) -> Detail:
         """A task with its phase, checkpoint, result and the rest of its ledger record."""
-        return self.session.run("read", views.detail, check_id(task_id))
+        return self.session.run("read", views.detail, check_task(task_id))
 
     def counts(self, plan: str | None = None) -> dict[Phase, int]:
         return self.session.run("read", views.counts, _plan(plan))
 
     def entry(self, task_id: str) -> Entry:
-        return self.session.run("read", views.entry, check_id(task_id))
+        return self.session.run("read", views.entry, check_task(task_id))
 
     def views(self, task_ids: Iterable[str]) -> builtins.list[TaskView]:
         """These tasks with their phases, in the order given, in one read."""
         check_kind(task_ids, "task_ids", Iterable)
-        ids = [check_id(task_id) for task_id in task_ids]
+        ids = [check_task(task_id) for task_id in task_ids]
 
         def read(tx: Tx) -> list[Entry]:
             found = tx.ledger.find(ids)
@@ -92,7 +92,7 @@ class Reader:
         return [Entry(record, "ready") for record in records]
 
     def blocker_results(self, task_id: str) -> builtins.list[BlockerResult]:
-        check_id(task_id)
+        task_id = check_task(task_id)
         return self.session.run(
             "read", lambda tx: views.blocker_results(tx, lookup.require(tx, task_id))
         )
@@ -104,7 +104,7 @@ class Reader:
 
     def history(self, task_id: str, *, checkpoints: bool = True) -> builtins.list[Event]:
         """One task's events."""
-        check_id(task_id)
+        task_id = check_task(task_id)
 
         def read(tx: Tx) -> list[Event]:
             return tx.ledger.history(lookup.require(tx, task_id).state, checkpoints=checkpoints)

@@ -6,13 +6,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from outlive.graph import limits
+from outlive.graph import limits, steering
 from outlive.graph.completion import reach
-from outlive.graph.lookup import require
+from outlive.graph.lookup import newest, require
+from outlive.model import rules
 from outlive.model.cycles import find_cycle, spell_cycle
 from outlive.model.errors import InvalidArguments, TaskGraphError, TaskStateError
 from outlive.model.state import Record, State
-from outlive.model.task import Spec, Status
+from outlive.model.task import DEFINITION, Spec, Status
 from outlive.model.values import quoted
 from outlive.store.session import Tx, event
 
@@ -28,39 +29,63 @@ class Draft(Struct, frozen=True, gc=False):
 
 
 def create(tx: Tx, spec: Spec, actor: str) -> Record:
-    if spec.key is not None and (first := tx.ledger.find([spec.id]).get(spec.id)):
+    if spec.key is not None and (first := newest(tx, [spec.key]).get(spec.key)):
+        was = first.spec
+        spec = replace(spec, id=was.id, generation=was.generation, redoes=was.redoes)
         # A task with no key on record was rebuilt from its file, and gets its definition back.
-        if first.spec.key is not None:
-            if changed := differences(first.spec, spec).keys() - {"plan", "parent", "depth"}:
+        if was.key is not None:
+            if changed := _conflicts(tx, was, spec):
                 raise TaskGraphError(
                     f"the key {quoted(spec.key)} already names task {spec.id}, which has another "
                     f"{' and '.join(sorted(changed))}; use that task, or another key"
                 )
             return first
-        spec = replace(spec, subject=first.spec.subject, description=first.spec.description)
+        spec = replace(spec, subject=was.subject, description=was.description)
+    if spec.plan is None and spec.blocked_by:  # it needs their work, which is on their branch
+        plans = {record.spec.plan for record in tx.ledger.find(spec.blocked_by).values()} - {None}
+        spec = replace(spec, plan=plans.pop() if len(plans) == 1 else None)
     return reshape(tx, [Draft(spec)], actor)[0]
 
 
-def edit(tx: Tx, task_id: str, changes: dict[str, Any], actor: str) -> Record:
-    record = require(tx, task_id)
-    spec, state = replace(record.spec, **changes).checked(), record.state
+def edit(tx: Tx, task: str, changes: dict[str, Any], actor: str) -> Record:
+    record = require(tx, task)
+    spec, state = replace(record.spec, **changes).checked(stored=True), record.state
     if state.stage == "done":
-        raise TaskStateError(f"task {spec.name} is completed; add a new task instead")
-    if state.stage in ("claimed", "leased"):
+        raise TaskStateError(f"task {spec.name} is completed; `outlive redo` it, then edit that")
+    if state.stage == "claimed":  # nothing could stop whoever has it
         raise TaskStateError(f"task {spec.name} is running; `outlive hold` it first")
     return reshape(tx, [Draft(spec)], actor)[0]
 
 
-def remove(tx: Tx, task_id: str, actor: str) -> Record:
-    record = require(tx, task_id)
+def remove(tx: Tx, task: str, actor: str) -> Record:
+    record = require(tx, task)
+    spec = record.spec
     if record.state.status == "completed":
-        raise TaskStateError(f"task {record.spec.name} is completed, so it stays")
+        raise TaskStateError(f"task {spec.name} is completed, so it stays")
     if record.state.status != "pending":
         raise TaskStateError(
-            f"task {record.spec.name} has been started, so it stays; `outlive skip` finishes it"
+            f"task {spec.name} has been started, so it stays; `outlive skip` finishes it"
         )
-    reshape(tx, [], actor, removed=[record])
+    earlier = list(tx.ledger.find([spec.redoes]).values()) if spec.redoes else []
+    tx.ledger.save([replace(each.state, redone_by=None) for each in earlier])
+    reshape(tx, [Draft(replace(each.spec, key=spec.key)) for each in earlier], actor, [record])
     return record
+
+
+def _conflicts(tx: Tx, was: Spec, spec: Spec) -> set[str]:
+    """The fields in which a task is not the one that its key already names."""
+    changed = differences(was, spec).keys() - {"plan", "parent", "depth"}
+    if "blocked_by" in changed:  # they may be other generations of the same keys
+        found = tx.ledger.find({*was.blocked_by, *spec.blocked_by})
+        keys = {i: r.spec.key for i, r in found.items()}
+        for task_id, record in found.items():
+            if record.state.redone_by and record.spec.key:
+                keys[task_id] = record.spec.key.rpartition("@")[0]
+        if [keys.get(b) or b for b in was.blocked_by] == [
+            keys.get(b) or b for b in spec.blocked_by
+        ]:
+            changed.remove("blocked_by")
+    return changed
 
 
 def differences(old: Spec, new: Spec) -> dict[str, Any]:
@@ -118,8 +143,8 @@ def reshape(
         ledger.unlink([record.state.seq for record in (*rewired, *removed)])
     if removed:
         _delete(tx, removed, actor)
+    ledger.redefine(edited)  # first, since a new task may take over the key of one
     ledger.insert(added)
-    ledger.redefine(edited)
     ledger.save([states[b] for b in awaited if b in old and not old[b].state.awaited])
     edges = {r.state.seq: [states[b].seq for b in r.spec.blocked_by] for r in (*added, *rewired)}
     ledger.link([(blocker, task) for task, blockers in edges.items() for blocker in blockers])
@@ -133,7 +158,8 @@ def reshape(
             for r in edited
         ]
     )
-    if reach(tx, [*added, *edited]):
+    present = [_outdate(tx, old[record.spec.id].spec, record, actor) for record in edited]
+    if reach(tx, [*added, *present]) or present != edited:
         states = {task_id: record.state for task_id, record in ledger.find(specs).items()}
     return [Record(spec, states[spec.id]) for spec in specs.values()]
 
@@ -144,6 +170,28 @@ def missing_blocker(spec: Spec, blocker: str) -> TaskGraphError:
         "create it first",
         [blocker, spec.id],
     )
+
+
+def _outdate(tx: Tx, was: Spec, record: Record, actor: str) -> Record:
+    """An attempt at the old definition must not complete the new one."""
+    spec, state = record.spec, record.state
+    changed = [name for name in DEFINITION if getattr(was, name) != getattr(spec, name)]
+    if changed:
+        why = f"its {' and '.join(changed)} changed"
+    elif state.waiting:
+        why = "it was given an unfinished blocker"
+    elif (was.runner, was.milestone) != (spec.runner, spec.milestone):
+        why = "it became another kind of task"
+    else:
+        return record
+    state = steering.revoke(tx, Record(was, state), why, actor, "changed")
+    if changed:
+        state = rules.redefined(state, changed)
+    if was.approve and state.hold_kind == "question" and (state.waiting or not spec.approve):
+        state = rules.release(Record(spec, state))  # it is not, or not yet, for a person to decide
+    if state is not record.state:
+        tx.ledger.save([state])
+    return Record(spec, state)
 
 
 def _first_facts(state: State) -> dict[str, Any] | None:

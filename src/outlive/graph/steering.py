@@ -5,46 +5,78 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from outlive import agents
-from outlive.graph import leases
+from outlive.graph import leases, messages
 from outlive.graph.completion import Completion, reach, unblock, wake_parents
 from outlive.graph.lookup import require
 from outlive.model import rules
 from outlive.model.errors import TaskStateError
 from outlive.model.state import HoldKind, Outcome, Record, State
+from outlive.store.records.coding import PAUSES
 from outlive.store.session import Tx, event
 
+_WITH_PARENT = "it was held with its parent"
 
-def hold(tx: Tx, task_id: str, reason: str, actor: str, kind: HoldKind = "person") -> Record:
-    record = _unfinished(tx, task_id)
-    state = revoke(tx, record, reason, actor)
+
+def hold(tx: Tx, task: str, reason: str, actor: str, kind: HoldKind = "person") -> Record:
+    record = _unfinished(tx, task)
+    state = revoke(tx, record, reason, actor, "held")
     if kind == "source" and state.hold_kind == "manual":  # or its file could start it again
         return Record(record.spec, state)
-    state = rules.hold(require(tx, task_id).state, kind, reason)
-    tx.ledger.save([state])
-    tx.log("held", state, actor, {"hold": reason, "hold_kind": kind})
-    wake_parents(tx, [state])
-    return Record(record.spec, state)
+    _hold(tx, tx.ledger.states([state.seq]), kind, reason, actor)
+    _hold_children(tx, record, _WITH_PARENT, actor)
+    return require(tx, record.spec.id)
 
 
-def retry(tx: Tx, task_id: str, actor: str) -> Record:
-    record = _unfinished(tx, task_id)
-    if record.state.hold is None:
-        raise TaskStateError(f"task {record.spec.name} is not held, so there is nothing to retry")
-    state = rules.retry(record.state)
-    if (record.spec.runner != "anyone" or record.spec.milestone) and state.status == "in_progress":
-        state = replace(state, requeued=True)  # a plain claim could never complete it
-    tx.ledger.save([state])
-    agents.forgive(tx, state.owner)
-    tx.log("retried", state, actor)
-    record = Record(record.spec, state)
-    return require(tx, task_id) if reach(tx, [record]) else record
+def retry(
+    tx: Tx, task: str, actor: str, *, message: str | None = None, fresh: bool = False
+) -> Record:
+    record = _unfinished(tx, task)
+    spec, state = record.spec, record.state
+    if state.hold is None and not state.requeued:
+        raise TaskStateError(f"task {spec.name} is not held, so there is nothing to retry")
+    if rules.released_by(record) == "answer":
+        raise TaskStateError(f"task {spec.name} is held: {state.hold}. Use `outlive answer`")
+    if message is not None:
+        state = messages.add(tx, state, message, actor)
+    release(tx, [Record(spec, state)], actor, fresh=fresh)
+    return require(tx, spec.id)
 
 
-def skip(tx: Tx, task_id: str, reason: str, actor: str) -> Completion:
-    record = _unfinished(tx, task_id)
-    state = rules.close(revoke(tx, record, reason, actor), actor, skipped=True)
+def retry_failed(tx: Tx, actor: str, *, fresh: bool = False) -> list[str]:
+    """Release every task that is held as `failed`. Returns their ids."""
+    seqs = [r.state.seq for r in tx.ledger.page(["held"]) if r.state.hold_kind == "failed"]
+    failed = [record for record in tx.ledger.records(seqs) if record.state.hold_kind == "failed"]
+    release(tx, failed, actor, fresh=fresh)
+    return [record.spec.id for record in failed]
+
+
+def release(tx: Tx, records: Sequence[Record], actor: str, *, fresh: bool = False) -> None:
+    """End the holds and waits of locked tasks, with fresh budgets, in a fixed number of steps."""
+    if not records:
+        return
+    released = [Record(record.spec, rules.retry(record)) for record in records]
+    states, now = [record.state for record in released], tx.now()
+    if fresh:
+        states = [replace(state, children=0) for state in states]
+        start_afresh(tx, states, "it was retried afresh", actor)
+    tx.ledger.save(states)
+    tx.ledger.append([event(now, "retried", state, actor) for state in states])
+    agents.forgive(tx, {state.owner for state in states if state.owner})
+    lasts = [state.last for state in states if state.last and state.last.kind == "deferred"]
+    if profiles := {last.profile for last in lasts if last.profile}:
+        PAUSES.drop(tx, *profiles)
+    reach(tx, released)
+    children = _unfinished_children(tx, released)
+    release(tx, [child for child in children if child.state.hold == _WITH_PARENT], actor)
+
+
+def skip(tx: Tx, task: str, reason: str, actor: str) -> Completion:
+    record = _unfinished(tx, task)
+    revoke(tx, record, reason, actor, "skipped")
+    state = rules.close(tx.ledger.states([record.state.seq])[0], actor, skipped=True)
     tx.ledger.save([state])
     tx.log("skipped", state, actor, {"reason": reason})
+    _hold_children(tx, record, "its parent was skipped", actor)
     return Completion(Record(record.spec, state).task, tuple(r.task for r in unblock(tx, [state])))
 
 
@@ -58,20 +90,45 @@ def mark_rejected(tx: Tx, task_id: str, why: str, actor: str) -> None:
 def start_afresh(tx: Tx, states: Sequence[State], why: str, actor: str) -> None:
     """Drop the checkpoint, the conversation and the steps of these locked tasks."""
     tx.ledger.drop_progress(states)
-    tx.ledger.drop_cognition([state.owner for state in states if state.owner])
+    tx.ledger.agents.drop_parts([state.owner for state in states if state.owner])
     now = tx.now()
     tx.ledger.append([event(now, "afresh", state, actor, {"reason": why}) for state in states])
 
 
-def revoke(tx: Tx, record: Record, reason: str, actor: str) -> State:
-    """End the task's lease, if it has one, at no charge."""
+def revoke(tx: Tx, record: Record, reason: str, actor: str, action: str = "stopped") -> State:
+    """End the task's lease, if it has one, at no charge. `action` is what the actor did to it."""
     if record.state.lease is None:
         return record.state
-    return leases.end(tx, [(record, Outcome("revoked", reason))], actor)[0][0]
+    outcome = Outcome("revoked", reason, facts={"action": action, "by": actor})
+    return leases.end(tx, [(record, outcome)], actor)[0][0]
 
 
-def _unfinished(tx: Tx, task_id: str) -> Record:
-    record = require(tx, task_id)
+def _hold(tx: Tx, states: Sequence[State], kind: HoldKind, reason: str, actor: str) -> None:
+    held, now = [rules.hold(state, kind, reason) for state in states], tx.now()
+    tx.ledger.save(held)
+    facts = {"hold": reason, "hold_kind": kind}
+    tx.ledger.append([event(now, "held", state, actor, facts) for state in held])
+    wake_parents(tx, held)
+
+
+def _hold_children(tx: Tx, parent: Record, reason: str, actor: str) -> None:
+    level = [parent]
+    while level := _unfinished_children(tx, level):
+        for child in level:
+            revoke(tx, child, reason, actor, "held")
+        states = tx.ledger.states(child.state.seq for child in level)
+        _hold(tx, [state for state in states if state.hold is None], "person", reason, actor)
+        reason = _WITH_PARENT
+
+
+def _unfinished_children(tx: Tx, parents: Sequence[Record]) -> list[Record]:
+    """Of Python functions. What a command or an agent adds is work in its own right."""
+    ids = [parent.spec.id for parent in parents if parent.spec.function]
+    return [r for r in tx.ledger.children(ids) if r.state.status != "completed"] if ids else []
+
+
+def _unfinished(tx: Tx, task: str) -> Record:
+    record = require(tx, task)
     if record.state.status == "completed":
         raise TaskStateError(f"task {record.spec.name} is already completed")
     return record

@@ -1,16 +1,16 @@
 """Reading the graph. Every face gets its phases from here, so that they all agree."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, json
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
-from outlive.graph import leases
+from outlive.graph import leases, messages
 from outlive.graph.dispatch import Outlook as Outlook
 from outlive.graph.dispatch import outlook as outlook
 from outlive.graph.lookup import require
-from outlive.model.state import PHASES, LastAttempt, Phase, Record, Stage, State
+from outlive.model.state import PHASES, HoldKind, LastAttempt, Message, Phase, Record, Stage, State
 from outlive.model.task import Status
 from outlive.store.session import Tx
 
@@ -30,7 +30,7 @@ _STAGES_OF_PHASE: dict[Phase, tuple[Stage, ...]] = {
 }
 
 
-class TaskView(Struct, frozen=True, gc=False):
+class TaskView(Struct, frozen=True, omit_defaults=True, gc=False):
     """A task as the command line and the tools show it."""
 
     id: str
@@ -41,6 +41,7 @@ class TaskView(Struct, frozen=True, gc=False):
     blocked_by: tuple[str, ...]
     key: str | None
     phase: Phase
+    label: Literal["skipped", "rejected", "landing"] | None = None  # says more than the phase
 
 
 class LeaseView(Struct, frozen=True):
@@ -53,7 +54,7 @@ class LeaseView(Struct, frozen=True):
     profile: str | None
 
 
-class Detail(TaskView, frozen=True, gc=True):
+class Detail(TaskView, frozen=True, kw_only=True, gc=True):
     """A task with the rest of its ledger record."""
 
     priority: int
@@ -66,12 +67,27 @@ class Detail(TaskView, frozen=True, gc=True):
     milestone: bool
     plan: str | None
     parent: str | None
+    agent: str | None
+    model: str | None
+    approve: bool
+    uses: tuple[str, ...]
+    sweep: str | None
+    item: str | None
+    function: str | None
+    arguments: Any
+    generation: int
     epoch: int
     attempts: int
     restarts: int
     failures: int
     skipped: bool
+    rejected: bool
     reason: str | None  # why it is held
+    hold_kind: HoldKind | None
+    question: str | None
+    messages: list[Message]
+    steps: list[str]  # the names of those that are stored
+    children: list[str]  # the ids of the tasks that it added
     not_before: float | None  # when its backoff ends
     last_attempt: LastAttempt | None
     lease: LeaseView | None
@@ -97,7 +113,15 @@ class Entry(Struct, frozen=True, gc=False):
             spec.blocked_by,
             spec.key,
             self.phase,
+            self._label,
         )
+
+    @property
+    def _label(self) -> Literal["skipped", "rejected", "landing"] | None:
+        state = self.record.state
+        if state.lease is not None and state.lease.landing:
+            return "landing"
+        return "rejected" if state.rejected else "skipped" if state.skipped else None
 
 
 def entries(tx: Tx, records: Iterable[Record]) -> list[Entry]:
@@ -175,8 +199,8 @@ def detail(tx: Tx, task_id: str) -> Detail:
         json.decode(tx.ledger.payloads(name, [state.seq]).get(state.seq, "null"))
         for name in ("checkpoint", "result")
     )
-    return Detail(  # type: ignore[misc]
-        *astuple(found.view),
+    return Detail(
+        **asdict(found.view),
         priority=spec.priority,
         capability=spec.capability,
         command=spec.command,
@@ -187,12 +211,27 @@ def detail(tx: Tx, task_id: str) -> Detail:
         milestone=spec.milestone,
         plan=spec.plan,
         parent=spec.parent,
+        agent=spec.agent,
+        model=spec.model,
+        approve=spec.approve,
+        uses=spec.uses,
+        sweep=spec.sweep,
+        item=spec.item,
+        function=spec.function,
+        arguments=json.decode(spec.arguments or "null"),
+        generation=spec.generation,
         epoch=state.epoch,
         attempts=state.attempts,
         restarts=state.restarts,
         failures=state.failures,
         skipped=state.skipped,
+        rejected=state.rejected,
         reason=state.hold,
+        hold_kind=state.hold_kind,
+        question=state.question,
+        messages=messages.of(tx, state),
+        steps=tx.ledger.step_names(state.seq) if spec.function else [],
+        children=tx.ledger.child_ids(spec.id) if state.attempts else [],
         not_before=state.not_before if found.phase == "requeued" else None,
         last_attempt=state.last,
         lease=lease,

@@ -3,19 +3,27 @@
 import inspect
 import logging
 import os
+import signal
 import threading
 import time
 import traceback
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from itertools import dropwhile
+from types import FrameType
 from typing import Any
 
-from outlive.graph import dispatch, leases
+from outlive.graph import dispatch, leases, signals
 from outlive.graph.heartbeat import Heartbeat
 from outlive.graph.lease import Lease
-from outlive.model.errors import InvalidArguments, LeaseLost, TaskGraphError, TaskStorageError
+from outlive.model.errors import (
+    InvalidArguments,
+    Later,
+    LeaseLost,
+    TaskGraphError,
+    TaskStorageError,
+)
 from outlive.model.state import Outcome, Record, Terms, Want
 from outlive.model.values import check_function, storable, to_json
 from outlive.store.contract import PATIENCE, outage_patience
@@ -29,12 +37,25 @@ LONGEST_WAIT = 0.5  # listeners only hint, so an idle worker looks this often re
 
 _COMPLETED = Outcome("completed")
 _NOT_STARTED = Outcome("released", "its worker never started it")
+_STOPPED = Outcome("stopped", "its worker was stopped")
 _working: ContextVar[Session | None] = ContextVar("working", default=None)
 _log = logging.getLogger("outlive")
 
 
+class _TimedOut(SystemExit):
+    """Raised inside a handler. As a SystemExit, it leaves no transaction open behind it."""
+
+
 class Worker:
-    def __init__(self, session: Session, owner: str, terms: Terms, want: Want, batch: int) -> None:
+    def __init__(
+        self,
+        session: Session,
+        owner: str,
+        terms: Terms,
+        want: Want,
+        batch: int,
+        stop: threading.Event | None = None,
+    ) -> None:
         self._session = session
         self._owner, self._terms, self._want, self._batch = owner, terms, want, batch
         self._heartbeat = Heartbeat(session, terms.ttl)
@@ -43,6 +64,8 @@ class Worker:
         self._granted: list[tuple[Record, str | None]] = []  # in the last turn, committed or not
         self._dispatcher = dispatch.Dispatcher(self._grant, self._heartbeat, SURVEY_EVERY)
         self._completed = 0
+        self._stop, self._signalled = stop, False
+        self._turning = threading.Lock()  # a signal gives the leases back from another thread
 
     def run(self, handler: Handler) -> int:
         if _working.get() is self._session:
@@ -59,16 +82,20 @@ class Worker:
         renewing.start()
         pid = os.getpid()
         try:
-            self._turn()  # a store that is broken from the start is the caller's to see
-            with closing(self._session.store.listen()) as listener:
+            with ExitStack() as stack:
+                stack.enter_context(signals.on_terminate.first(self._abandon))
+                if threading.current_thread() is not threading.main_thread():
+                    stack.enter_context(signals.on_interrupt.first(self._wind_down))
+                self._turn()  # a store that is broken from the start is the caller's to see
+                listener = stack.enter_context(closing(self._session.store.listen()))
                 while True:
                     for lease in self._taken:
-                        held = self._heartbeat.still_keeps(lease)
-                        self._outcomes.append(_call(handler, lease) if held else _NOT_STARTED)
+                        start = not self._stopping() and self._heartbeat.still_keeps(lease)
+                        self._outcomes.append(self._call(handler, lease) if start else _NOT_STARTED)
                         if pid != os.getpid():
                             raise SystemExit  # a handler's forked child has returned
                     if not self._taken:
-                        wait = _patiently(self._idle_time)
+                        wait = None if self._stopping() else _patiently(self._idle_time)
                         if wait is None:
                             return self._completed
                         listener.wait(wait)
@@ -82,18 +109,62 @@ class Worker:
             self._heartbeat.stop()
             renewing.join()
 
+    def _stopping(self) -> bool:
+        return self._signalled or (self._stop is not None and self._stop.is_set())
+
+    def _wind_down(self) -> None:
+        self._signalled = True
+
+    def _abandon(self) -> None:
+        """The process is about to end, so the lock is kept, and no turn follows."""
+        self._wind_down()
+        if self._turning.acquire(timeout=self._terms.ttl):
+            with suppress(TaskStorageError, TaskGraphError):
+                self._give_back()
+
     def _turn(self) -> None:
         """Report the last batch and take the next, in one commit."""
-        turn = self._session.run(
-            "write", self._dispatcher.turn, self._reports(), self._want, self._batch
-        )
-        self._completed += sum(state.status == "completed" for state in turn.ended.values())
-        self._heartbeat.drop(self._taken)
-        self._outcomes = []  # first, or an interrupt could report them for the new leases
-        self._taken = [
-            Lease(self._session, record, checkpoint) for record, checkpoint in turn.granted
-        ]
-        self._heartbeat.keep(self._taken)
+        with self._turning:
+            room = 0 if self._stopping() else self._batch
+            reports = self._reports(self._outcomes)
+            turn = self._session.run("write", self._dispatcher.turn, reports, self._want, room)
+            self._completed += sum(state.status == "completed" for state in turn.ended.values())
+            self._heartbeat.drop(self._taken)
+            self._outcomes = []  # first, or an interrupt could report them for the new leases
+            self._taken = [Lease(self._session, record, saved) for record, saved in turn.granted]
+            self._heartbeat.keep(self._taken)
+
+    def _call(self, handler: Handler, lease: Lease) -> Outcome:
+        if (timeout := lease.record.spec.timeout) is None:
+            return self._outcome(handler, lease)
+        late = Outcome("timeout", f"it ran for longer than {timeout:g} s")
+        with suppress(_TimedOut), _deadline(timeout, lambda: self._end_now(lease, late)) as passed:
+            outcome = self._outcome(handler, lease)
+            if not passed.is_set():
+                return outcome
+        return late
+
+    def _end_now(self, lease: Lease, outcome: Outcome) -> None:
+        with suppress(TaskStorageError, TaskGraphError):  # then the next turn reports it
+            self._session.run("write", leases.finish, [(lease.record, outcome)])
+
+    def _outcome(self, handler: Handler, lease: Lease) -> Outcome:
+        usual = outage_patience.set(PATIENCE)
+        try:
+            result = handler(lease)
+            if result is None:
+                return _COMPLETED
+            return Outcome("completed", result=to_json(result, "the result"))
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except Later as later:
+            return put_off(later, self._session.clock())
+        except BaseException as error:  # asyncio's CancelledError, for one, is no Exception
+            if not isinstance(error, LeaseLost):
+                _log.exception("task %r failed", lease.record.spec.name)
+            return failure(error)
+        finally:
+            outage_patience.reset(usual)
 
     def _grant(self, tx: Tx, records: list[Record]) -> list[tuple[Record, str | None]]:
         # A task that has been in a crash runs alone, so that it cannot spend others' budgets.
@@ -104,8 +175,8 @@ class Worker:
         self._granted = leases.grant(tx, records, self._owner, self._terms)
         return self._granted
 
-    def _reports(self) -> list[dispatch.Report]:
-        return [(lease.record, end) for lease, end in zip(self._taken, self._outcomes, strict=True)]
+    def _reports(self, outcomes: list[Outcome]) -> list[dispatch.Report]:
+        return [(lease.record, end) for lease, end in zip(self._taken, outcomes, strict=True)]
 
     def _idle_time(self) -> float | None:
         outlook = self._session.run("read", dispatch.outlook, self._want)
@@ -118,12 +189,10 @@ class Worker:
 
     def _give_back(self) -> None:
         """Keep what was finished, and free the rest at no charge."""
-        if unfinished := len(self._taken) - len(self._outcomes):
-            self._outcomes.append(Outcome("stopped", "its worker was stopped"))
-            self._outcomes += [_NOT_STARTED] * (unfinished - 1)
+        outcomes = [*self._outcomes, _STOPPED, *[_NOT_STARTED] * len(self._taken)]
 
         def give_back(tx: Tx) -> None:
-            leases.finish(tx, self._reports())
+            leases.finish(tx, self._reports(outcomes[: len(self._taken)]))
             # An interrupt most often comes during a commit, before its leases have been taken up.
             leases.finish(tx, [(record, _NOT_STARTED) for record, _ in self._granted])
 
@@ -137,23 +206,55 @@ def check_handler(handler: object) -> None:
         raise InvalidArguments("the handler must not be async; call asyncio.run inside a plain one")
 
 
-def _call(handler: Handler, lease: Lease) -> Outcome:
-    usual = outage_patience.set(PATIENCE)
+def put_off(later: Later, now: float) -> Outcome:
+    return Outcome("waiting", f"it asked to wait {later.seconds:g} s", until=now + later.seconds)
+
+
+def failure(error: BaseException) -> Outcome:
+    """How an attempt ends when its Python code raises."""
+    lines = traceback.format_exception_only(error)  # a SyntaxError's start with its source
+    reason = storable("".join(dropwhile(lambda line: line.startswith(" "), lines)))
+    log = storable("".join(traceback.format_exception(error)))
+    return Outcome("failed", reason, facts={"log": log})
+
+
+@contextmanager
+def _deadline(seconds: float, end_lease: Callable[[], None]) -> Iterator[threading.Event]:
+    """Interrupt a block that runs too long. Python can do that only to the main thread, so the
+    lease is ended as well, and any other thread learns of it at its next write."""
+    passed, pid, running = threading.Event(), os.getpid(), True
+    main = threading.current_thread() is threading.main_thread()
+    usual = signal.getsignal(signal.SIGALRM)
+
+    def expire() -> None:
+        passed.set()
+        if main:
+            signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGALRM)
+        end_lease()
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        if not passed.is_set():
+            if callable(usual):  # the program's own alarm
+                usual(number, frame)
+        elif running:
+            raise _TimedOut
+
+    timer = threading.Timer(seconds, expire)
+    timer.daemon = True
+    if main:
+        signal.signal(signal.SIGALRM, interrupt)
     try:
-        result = handler(lease)
-        if result is None:
-            return _COMPLETED
-        return Outcome("completed", result=to_json(result, "the result"))
-    except (KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # asyncio's CancelledError, for one, is no Exception
-        if not isinstance(error, LeaseLost):
-            _log.exception("task %r failed", lease.record.spec.name)
-        lines = traceback.format_exception_only(error)  # a SyntaxError's start with its source
-        reason = storable("".join(dropwhile(lambda line: line.startswith(" "), lines)))
-        return Outcome("failed", reason, facts={"log": storable(traceback.format_exc())})
+        try:
+            timer.start()
+            yield passed
+        finally:
+            running = False
     finally:
-        outage_patience.reset(usual)
+        timer.cancel()
+        if pid == os.getpid():
+            timer.join()
+        if main:
+            signal.signal(signal.SIGALRM, usual or signal.SIG_DFL)
 
 
 def _patiently(step: Callable[[], Any]) -> Any:

@@ -66,6 +66,16 @@ class SpawnLimitReached(OutliveError):
     code = "spawn_limit_reached"
 
 
+class Later(Exception):
+    """Raised by a task's own code, to be run again after this many seconds, at no charge."""
+
+    def __init__(self, seconds: float) -> None:
+        from outlive.model.values import check_seconds  # it imports this module
+
+        super().__init__(seconds)
+        self.seconds = check_seconds(seconds, "the wait", zero=True)
+
+
 def needs_extra(who: str, extra: str) -> str:
     """The message for an optional dependency that is missing."""
     return f"{who} needs the {extra} extra; in a clone of Outlive, run: pip install '.[{extra}]'"

@@ -14,7 +14,8 @@ class Event(Struct, frozen=True):
     """One thing that happened.
 
     `kind` is created, edited, removed, adopted, claimed, acquired, checkpoint, reported, held,
-    retried, skipped, or one of the ways that an attempt ends (`ENDINGS`).
+    retried, message, afresh, landing, skipped, rejected, or one of the ways that an attempt ends
+    (`ENDINGS`).
     """
 
     seq: int
@@ -38,6 +39,13 @@ class AttemptRecord(Struct):
     facts: dict[str, Any] = field(default_factory=dict)
 
 
+def ending_in_words(kind: str, facts: dict[str, Any]) -> str:
+    """How an attempt ended, for a person: "held by alice" says more than "revoked"."""
+    if kind != "revoked":
+        return kind.replace("_", " ")
+    return f"{facts['action']} by {facts['by']}" if "action" in facts else "stopped"
+
+
 def attempts_in(events: Iterable[Event]) -> list[AttemptRecord]:
     attempts: list[AttemptRecord] = []
     open_attempts: dict[str, AttemptRecord] = {}
@@ -45,9 +53,10 @@ def attempts_in(events: Iterable[Event]) -> list[AttemptRecord]:
         if event.task_id is None or event.kind not in (*STARTS, *ENDINGS, "skipped"):
             continue
         if attempt := open_attempts.pop(event.task_id, None):
-            attempt.ended = event.time
+            attempt.ended = event.data.get("ended", event.time)
             if event.kind in STARTS:  # someone resumed a plain claim
                 attempt.outcome = "revoked"
+                attempt.facts |= {"action": "taken over", "by": event.actor}
             else:
                 attempt.outcome = event.kind
                 attempt.facts |= event.data

@@ -1,5 +1,7 @@
 """Every transition of a task. Each takes a State and gives the next one, or refuses."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from outlive.model.errors import LeaseLost, TaskOwnerMismatch, TaskStateError
@@ -107,7 +109,8 @@ def lease(
 
 def renew(state: State, now: float, ttl: float | None = None) -> State:
     assert state.lease is not None
-    return replace(state, lease=replace(state.lease, expires=now + (ttl or state.lease.terms.ttl)))
+    expires = now + (ttl or state.lease.terms.ttl)
+    return replace(state, lease=replace(state.lease, renewed=now, expires=expires))
 
 
 def report(state: State) -> State:
@@ -158,6 +161,8 @@ def interrupt(spec: Spec, state: State, outcome: Outcome, at: float, spent: int 
     if state.lease.landing and kind in ("crashed", "lapsed", "stopped", "deferred"):
         outcome = replace(outcome, repeats_nothing=True)
     last = LastAttempt(kind, outcome.reason, terms.profile, outcome.repeats_nothing)
+    if kind == "released" and state.last is not None:  # it may never have heard of the changes
+        last = replace(last, changed=state.last.changed)
     state = replace(state, lease=None, requeued=True, last=last, question=outcome.question)
     if _must_not_repeat(spec, outcome):
         return hold(state, "manual", f"{reason}, and its resume is manual")
@@ -210,13 +215,27 @@ def _defer(state: State, outcome: Outcome, at: float) -> State:
     return replace(state, deferrals=state.deferrals + 1, deferred_since=since, not_before=at + wait)
 
 
-def retry(state: State) -> State:
-    """Release a held task with a fresh budget."""
+def redefined(state: State, fields: Iterable[str]) -> State:
+    """Note for the next attempt that these fields are not what the last one worked to."""
+    if state.last is None:
+        return state
+    changed = tuple(dict.fromkeys((*state.last.changed, *fields)))
+    return replace(state, last=replace(state.last, changed=changed, repeats_nothing=False))
+
+
+def release(record: Record) -> State:
+    """End a task's hold, and leave its budgets as they are."""
+    spec, state = record.spec, record.state
+    # A plain claim could never complete a task that only a runtime or the engine does.
+    stranded = state.status == "in_progress" and (spec.runner != "anyone" or spec.milestone)
+    requeued = state.requeued or stranded
+    return replace(state, hold=None, hold_kind=None, question=None, requeued=requeued)
+
+
+def retry(record: Record) -> State:
+    """End a task's hold or its wait, with a fresh budget."""
     return replace(
-        state,
-        hold=None,
-        hold_kind=None,
-        question=None,
+        release(record),
         not_before=0.0,
         restarts=0,
         failures=0,

@@ -76,8 +76,13 @@ class Grant(Struct, frozen=True, omit_defaults=True, gc=False):
     expires: float
     terms: Terms
     reported: bool = False  # the agent has said that it is done
+    renewed: float = 0.0  # when its holder last did
     landing: bool = False  # the work is finished, and is in the landing queue
     slots: dict[str, int] | None = None  # for each counted limit that it uses, which one, from 0
+
+    @property
+    def last_alive(self) -> float:
+        return max(self.started, self.renewed)
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True):
@@ -142,6 +147,7 @@ class State(Struct, frozen=True, omit_defaults=True, gc=False):
     question: str | None = None  # what an attempt asked, until it is answered
     messages: int = 0  # how many it has
     rejected: bool = False  # its landed work was reverted
+    redone_by: str | None = None  # the task that took over its key
     children: int = 0  # those that it still waits for
     waiter: Waiter | None = None
 

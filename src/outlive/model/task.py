@@ -11,6 +11,7 @@ from outlive.model.values import (
     MAX_INTEGER,
     MAX_ITEMS,
     MAX_SUBJECT,
+    MAX_TEXT_BYTES,
     check_choice,
     check_id,
     check_integer,
@@ -56,11 +57,12 @@ class Task(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         check_id(self.id)
-        force_setattr(self, "subject", check_name(self.subject, "subject", MAX_SUBJECT))
+        # Another program may have written the file, so the limits on new tasks do not apply.
+        force_setattr(self, "subject", check_name(self.subject, "subject", MAX_TEXT_BYTES))
         force_setattr(self, "description", check_text(self.description, "description"))
         check_choice(self.status, "status", STATUSES)
         if self.status != "pending":
-            force_setattr(self, "owner", check_name(self.owner, "owner"))
+            force_setattr(self, "owner", check_name(self.owner, "owner", MAX_TEXT_BYTES))
         elif self.owner is not None:
             raise InvalidArguments("owner must be null while a task is pending")
         force_setattr(self, "blocked_by", _check_blockers(self.id, self.blocked_by, MAX_ITEMS))
@@ -151,8 +153,11 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
         fields = json.encode([getattr(self, name) for name in DEFINITION])
         return int.from_bytes(blake2b(fields, digest_size=6).digest())
 
-    def checked(self) -> "Spec":
-        """The same definition with its text trimmed, or a refusal that names the field."""
+    def checked(self, *, stored: bool = False) -> "Spec":
+        """The same definition with its text trimmed, or a refusal that names the field.
+
+        One that is already `stored` may have come from a task file, and be as large as a `Task`.
+        """
         check_choice(self.resume, "resume", ("auto", "manual"))
         self._check_runner()
         if self.item is not None:
@@ -162,7 +167,7 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
         return replace(
             self,
             id=check_id(self.id),
-            subject=check_name(self.subject, "subject", MAX_SUBJECT),
+            subject=check_name(self.subject, "subject", MAX_TEXT_BYTES if stored else MAX_SUBJECT),
             description=check_text(self.description, "description"),
             key=_optional_name(self.key, "key"),
             priority=check_integer(self.priority, "priority", -MAX_INTEGER),
@@ -172,7 +177,7 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
             timeout=None if self.timeout is None else check_seconds(self.timeout, "timeout"),
             retries=None if self.retries is None else check_integer(self.retries, "retries"),
             blocked_by=_check_blockers(
-                self.id, self.blocked_by, MAX_ITEMS if self.is_sweep else MAX_BLOCKERS
+                self.id, self.blocked_by, MAX_ITEMS if stored or self.is_sweep else MAX_BLOCKERS
             ),
             agent=_optional_name(self.agent, "agent"),
             model=_optional_name(self.model, "model"),

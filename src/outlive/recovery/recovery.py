@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from outlive import agents
 from outlive.agents import Agent, CognitiveState, SpawnSpec
 from outlive.graph import Graph, Lease, claims, dispatch, leases
-from outlive.graph.lookup import not_found, require
+from outlive.graph.lookup import check_task, not_found, require
 from outlive.model import rules
 from outlive.model.errors import (
     InvalidArguments,
@@ -21,7 +21,7 @@ from outlive.model.errors import (
 )
 from outlive.model.policy import RestartPolicy
 from outlive.model.state import DEFAULT_TTL, Outcome, Record, Terms, Want
-from outlive.model.values import check_function, check_id, check_kind, check_name, storable
+from outlive.model.values import check_function, check_kind, check_name, storable
 from outlive.recovery.spawner import EvolutionAwareSpawner
 from outlive.store.session import Tx
 
@@ -72,7 +72,7 @@ class Recovery:
 
     def recover_task_checkpoint(self, task_id: str, replacement_id: str | None = None) -> Lease:
         """Lease a requeued task to a new agent, or to the one named, with its checkpoint."""
-        check_id(task_id)
+        check_task(task_id)
         if replacement_id is not None:
             check_name(replacement_id, "replacement_id")
         if not self._graph.exists():
@@ -80,8 +80,8 @@ class Recovery:
 
         def recover(tx: Tx) -> Lease:
             # An overdue lease already reads as requeued, so it must act as one.
-            if require(tx, task_id).state.lease is not None:
-                overdue = [each for each in leases.overdue(tx) if each[0].spec.id == task_id]
+            if (state := require(tx, task_id).state).lease is not None:
+                overdue = [each for each in leases.overdue(tx) if each[0].spec.id == state.id]
                 leases.end(tx, overdue, rules.ENGINE)
             return self._recover(tx, require(tx, task_id), replacement_id)
 
@@ -101,7 +101,7 @@ class Recovery:
             return self._spawner.spawn_for_recovery(
                 SpawnSpec(
                     dead.capabilities if capabilities is None else capabilities,
-                    agents.recall(tx, dead.id) if cognitive is None else cognitive,
+                    agents.whole(tx, dead).cognitive if cognitive is None else cognitive,
                     successor_of=dead.id,
                     not_before=died + wait,
                 )
@@ -159,16 +159,15 @@ class Recovery:
         claims.check_unblocked(tx, record)
         claims.check_due(tx, record)
 
-        saved = tx.ledger.payloads("checkpoint", [state.seq]).get(state.seq, "null")
-        checkpoint = json.decode(saved)
         if replacement_id is None:
-            agent = self._spawn_successor(tx, record, placement, checkpoint)
+            agent = self._spawn_successor(tx, record, placement)
         else:
             agent = agents.require(tx, replacement_id)
             if not agent.alive:
                 raise InvalidArguments(f"agent {agent.id} is dead; name a living one, or none")
+            saved = tx.ledger.payloads("checkpoint", [state.seq]).get(state.seq, "null")
             known = agents.recall(tx, agent.id)
-            agents.remember(tx, agent.id, replace(known, checkpoint=checkpoint))
+            agents.remember(tx, agent.id, replace(known, checkpoint=json.decode(saved)))
         return self._grant(tx, record, agent, replace(terms, dedicated=replacement_id is None))
 
     def _grant(self, tx: Tx, record: Record, agent: Agent, terms: Terms) -> Lease:
@@ -187,18 +186,18 @@ class Recovery:
                 self._run("write", leases.finish, [(lease.record, outcome)])
             raise
 
-    def _spawn_successor(
-        self, tx: Tx, record: Record, placement: Placement, checkpoint: object
-    ) -> Agent:
+    def _spawn_successor(self, tx: Tx, record: Record, placement: Placement) -> Agent:
         dead = agents.find(tx, record.state.owner)
         known = agents.recall(tx, dead.id) if dead else agents.BLANK
         if dead is not None:
             agents.note_successor(tx, dead)
+            if dead.task_id is not None:  # it has no other use for what its successor takes over
+                tx.ledger.agents.drop_parts([dead.id])
         needed = (record.spec.capability,) if record.spec.capability else ()
         spec = replace(
             _spawn_spec(record, placement),
             capabilities=placement.capabilities or (dead.capabilities if dead else needed),
-            cognitive=replace(known, checkpoint=checkpoint),
+            cognitive=replace(known, checkpoint=None),
             successor_of=dead.id if dead else None,
         )
         spawner = self._spawner

@@ -11,6 +11,7 @@ from msgspec import Struct, json
 from outlive.model.events import Event
 from outlive.model.state import Record, Stage, State
 from outlive.model.task import Lane, Spec
+from outlive.store.agent_rows import AgentRows
 from outlive.store.contract import Connection, Row
 from outlive.store.records import declared
 
@@ -49,6 +50,10 @@ def encode(value: object) -> str:
 class Ledger:
     def __init__(self, db: Connection) -> None:
         self.db = db
+
+    @property
+    def agents(self) -> AgentRows:
+        return AgentRows(self.db)
 
     # Tasks
 
@@ -109,6 +114,14 @@ class Ledger:
         sql = f"{_RECORDS} WHERE t.key IN ? ORDER BY s.seq FOR UPDATE OF s"
         return self._records(sql, list(keys))
 
+    def children(self, parents: Iterable[str]) -> list[Record]:
+        sql = f"{_RECORDS} WHERE t.parent IN ? ORDER BY s.seq FOR UPDATE OF s"
+        return self._records(sql, list(parents))
+
+    def child_ids(self, parent: str) -> list[str]:
+        sql = "SELECT id FROM tasks WHERE parent = ? ORDER BY seq"
+        return [task_id for (task_id,) in self.db.rows(sql, parent)]
+
     def keys_ending(self, suffix: str, limit: int) -> list[Row]:
         """(id, key) pairs."""
         sql = (
@@ -132,8 +145,8 @@ class Ledger:
     def insert(self, records: Sequence[Record]) -> None:
         self.db.insert(
             "tasks",
-            "seq, id, key, doc",
-            [(r.state.seq, r.spec.id, r.spec.key, encode(r.spec)) for r in records],
+            "seq, id, key, parent, doc",
+            [(r.state.seq, r.spec.id, r.spec.key, r.spec.parent, encode(r.spec)) for r in records],
         )
         self.db.insert(
             "states",
@@ -143,7 +156,9 @@ class Ledger:
 
     def redefine(self, records: Sequence[Record]) -> None:
         self.db.update(
-            "tasks", "key, doc", [(r.spec.key, encode(r.spec), r.state.seq) for r in records]
+            "tasks",
+            "key, parent, doc",
+            [(r.spec.key, r.spec.parent, encode(r.spec), r.state.seq) for r in records],
         )
         self.db.update(
             "states",
@@ -299,6 +314,10 @@ class Ledger:
             found.setdefault(task, {})[name.removeprefix(STEP)] = doc
         return found
 
+    def step_names(self, task: int) -> list[str]:
+        sql = f"SELECT name FROM payloads WHERE task = ? AND {_IS_STEP} ORDER BY name"
+        return [name.removeprefix(STEP) for (name,) in self.db.rows(sql, task)]
+
     def put_steps(self, steps: dict[tuple[int, str], str]) -> None:
         """By task and name, in one statement."""
         rows = [(task, STEP + name, doc) for (task, name), doc in steps.items()]
@@ -309,9 +328,6 @@ class Ledger:
         self.db.run("DELETE FROM payloads WHERE task IN ?", [state.seq for state in states])
         kinds = [name for name, kind in declared().items() if kind.progress]
         self.drop_documents(kinds, [state.id for state in states])
-
-    def drop_cognition(self, agents: list[str]) -> None:
-        self.db.run("DELETE FROM cognition WHERE agent IN ?", agents)
 
     # History
 

@@ -18,3 +18,7 @@ FROM states;
 DROP TABLE states;
 ALTER TABLE new_states RENAME TO states;
 CREATE INDEX states_by_lane ON states (stage, lane, due, priority DESC, seq);
+
+ALTER TABLE tasks ADD COLUMN parent TEXT;
+UPDATE tasks SET parent = json_extract(doc, '$.parent') WHERE doc LIKE '%"parent":%';
+CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent IS NOT NULL;
