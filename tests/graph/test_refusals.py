@@ -67,7 +67,7 @@ def test_arguments_are_checked_before_existence(graph):
         lambda: graph.edit(NOBODY, subject=""),
         lambda: graph.acquire("alice", 0, task_id=NOBODY),
         lambda: graph.agents.set_cognitive_state("nobody", {}),
-        lambda: graph.get("0" * 32),
+        lambda: graph.get(" "),
     ):
         with refused("invalid_arguments", graph=graph):
             call()

@@ -52,7 +52,24 @@ def test_steering_refuses_what_would_lose_work(cli, live):
 
 
 @only("sqlite")
-def test_retry_all_releases_every_held_task(cli, live):
-    for subject in "ab":
-        live.hold(live.create(subject).id)
-    assert [task["phase"] for task in cli.json("retry", "--all")["tasks"]] == ["ready", "ready"]
+def test_retry_all_releases_what_failed_and_says_what_it_left(cli, live):
+    live.hold(live.create("parked by a person").id)
+    live.create("fails", key="fails")
+    live.acquire("w").fail()
+    assert cli("retry", "--all").stdout.splitlines() == [
+        "fails  requeued  fails  (w)",
+        "Left held, since no failure is the cause: 1 task. `outlive status` says why.",
+    ]
+
+
+@only("sqlite")
+def test_show_says_who_held_or_skipped_a_task_and_why(cli, live):
+    live.create("task", key="task")
+    live.acquire(live.agents.spawn().id)
+    live.hold("task", "lunch", by="alice")
+    shown = cli("show", "task").stdout
+    assert "held by alice: lunch" in shown and "hold kind   person" in shown
+    assert "revoked" not in shown + cli("events").stdout and live.get("task").owner not in shown
+    cli("retry", "task", "-m", "use the mirror")
+    assert cli("skip", "task").stdout == "task  skipped   task\n"
+    assert "user: use the mirror" in cli("show", "task").stdout

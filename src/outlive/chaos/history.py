@@ -101,8 +101,8 @@ class _Replay:
         task = self._tasks.setdefault(task_id, _Task())
         if event.seq in self._blockers_after:
             self._blockers[task_id] = self._blockers_after[event.seq]
-        milestone = kind == "completed" and bool(data.get("milestone"))
-        if kind in STARTS or milestone:
+        unheld = kind == "completed" and bool(data.get("milestone") or data.get("approved"))
+        if kind in STARTS or unheld:
             for blocker in self._blockers.get(task_id, ()):
                 if not self.is_done(blocker):
                     yield "order", f"it was {kind} before its blocker {blocker} was completed"
@@ -111,7 +111,7 @@ class _Replay:
             yield "once", f"it was {kind} when it had already been completed"
         elif kind in STARTS:
             yield from _start(task, event)
-        elif milestone or kind == "skipped":
+        elif unheld or kind == "skipped":
             yield from _no_lease(task, event)
             task.complete()
         elif kind in (*ENDINGS, *_HOLDERS_OWN):
@@ -120,6 +120,8 @@ class _Replay:
             yield from _from_outside(task, event)
         elif kind == "retried":
             task.retried = True
+        elif kind == "afresh":
+            task.checkpoint = None
         elif kind == "removed":
             del self._tasks[task_id]  # its key can be used again, and gives the same id
 

@@ -51,7 +51,7 @@ def ask(tx: Tx, record: Record, question: str) -> str | None:
 
 def asking(question: str) -> Outcome:
     """How an attempt ends when it has a question."""
-    return Outcome("held", f"it asks: {question}", question=question)
+    return Outcome("parked", f"it asks: {question}", question=question)
 
 
 def answer(tx: Tx, task: str, text: str, actor: str) -> Record:

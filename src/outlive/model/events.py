@@ -41,6 +41,8 @@ class AttemptRecord(Struct):
 
 def ending_in_words(kind: str, facts: dict[str, Any]) -> str:
     """How an attempt ended, for a person: "held by alice" says more than "revoked"."""
+    if kind == "parked":
+        return "held"
     if kind != "revoked":
         return kind.replace("_", " ")
     return f"{facts['action']} by {facts['by']}" if "action" in facts else "stopped"

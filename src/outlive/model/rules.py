@@ -169,7 +169,7 @@ def interrupt(spec: Spec, state: State, outcome: Outcome, at: float, spent: int 
     if kind == "deferred":
         return _defer(state, outcome, at)
     state = replace(state, deferrals=0, deferred_since=None)
-    if kind == "held":
+    if kind == "parked":
         return hold(state, outcome.hold_kind, reason)
     if kind == "waiting":
         return replace(state, not_before=outcome.until or 0.0)

@@ -36,7 +36,7 @@ Ending = Literal[
     "released",  # the holder gave it back: free
     "stopped",  # interrupted by an orderly stop: free
     "revoked",  # a person or an outside edit took the lease away: free
-    "held",  # it needs a person, through no failure of its own: free
+    "parked",  # it needs a person, through no failure of its own: held, but free
     "sent_back",  # its work conflicts with what landed meanwhile: free
     "waiting",  # for a time or for its children, however long: free
 ]
@@ -93,8 +93,8 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     result: str | None = None  # as JSON
     until: float | None = None  # when a wait ends or a deferral's cause lifts, if known
     facts: dict[str, Any] | None = None  # more for the history: cost, commit, the log's end
-    hold_kind: HoldKind = "question"  # for the ending `held`
-    question: str | None = None  # what it asked, for the ending `held`
+    hold_kind: HoldKind = "question"  # for the ending `parked`
+    question: str | None = None  # what it asked, for the ending `parked`
     repeats_nothing: bool = False  # its work never began, or only its check is left
 
 

@@ -1,0 +1,96 @@
+"""A completed task is done again by a new task that takes over its key."""
+
+from msgspec.structs import replace
+
+import outlive
+from outlive.graph import lookup, redo
+from outlive.graph.shape import Draft, reshape
+from outlive.model.task import Spec, id_for
+from support.graphs import only, refused
+from support.taskfiles import TaskFiles
+
+
+def chain(graph, keys, done):
+    for before, key in zip(" " + keys, keys, strict=False):
+        graph.create(key, key=key, blocked_by=[before] if before.strip() else [])
+    for _ in range(done):
+        graph.acquire("w").complete()
+
+
+def work(graph):
+    order = []
+    while lease := graph.acquire("w"):
+        order.append(lease.complete().task.subject)
+    return "".join(order)
+
+
+def test_the_new_task_takes_the_key_and_the_unfinished_dependents(graph):
+    chain(graph, "ab", done=1)
+    running = graph.acquire("w")
+    (new,) = graph.redo("a", "use tabs")
+    assert (new.id, graph.get("a@1").id) == (id_for("a", 2), id_for("a"))
+    assert graph.get("b").blocked_by == (new.id,)
+    with refused("lease_lost"):
+        running.complete()
+    assert [message.text for message in graph.show("a").messages] == ["use tabs"]
+    assert work(graph) == "ab"
+    for call, saying in (("a@1", "already redone"), (graph.create("new").id, "not completed")):
+        with refused("task_invalid_state", saying, graph):
+            graph.redo(call)
+
+
+def test_downstream_redoes_finished_dependents_in_order_whichever_generation_they_named(graph):
+    chain(graph, "abcd", done=3)
+    graph.hold("d")
+    graph.redo("a")
+    assert work(graph) == "a"
+    assert [task.subject for task in graph.redo("a", downstream=True)] == ["b", "c", "a"]
+    graph.retry("d")
+    assert work(graph) == "abcd"
+    assert graph.create("b", key="b", blocked_by=["a@1"]).id == id_for("b", 2)
+
+
+@only("sqlite")
+def test_removing_a_redo_gives_the_key_back(graph):
+    chain(graph, "a", done=1)
+    graph.remove(graph.redo("a")[0].id)
+    assert graph.get("a").id == id_for("a")
+    assert graph.redo("a")[0].id == id_for("a", 2)
+
+
+@only("sqlite")
+def test_a_draft_defines_the_new_task(graph):
+    chain(graph, "ab", done=2)
+    old, extra = graph.entry("b").record.spec, Spec(id_for("x"), "x", key="x")
+    drafts = [
+        Draft(replace(old, subject="B", blocked_by=(*old.blocked_by, extra.id))),
+        Draft(extra),
+    ]
+    graph.session.run("shape", redo.redo, [id_for("a")], "me", downstream=True, drafts=drafts)
+    assert set(graph.get("b").blocked_by) == {id_for("a", 2), extra.id}
+    assert (work(graph), graph.get("b@1").subject) == ("axB", "b")
+
+
+@only("sqlite")
+def test_a_sweeps_key_names_its_items_and_it_is_unfinished_while_one_is_redone(graph):
+    items = [Spec(id_for(k), k, key=k, sweep="s", item=k) for k in "xy"]
+    head = Spec(id_for("s"), "s", "", tuple(i.id for i in items), "s", milestone=True, sweep="s")
+    graph.session.run("shape", reshape, [*map(Draft, [*items, head])], "me")
+    assert work(graph) == "xy"
+    graph.redo("y")
+    assert (graph.show("s").phase, work(graph), graph.show("s").phase) == ("blocked", "y", "done")
+    graph.redo("s")
+    assert (work(graph), graph.show("s").generation) == ("xy", 3)
+
+
+@only("files")
+def test_a_key_means_its_newest_generation_after_the_ledger_is_lost(graph, workspace):
+    chain(graph, "a", done=1)
+    graph.redo("a")
+    graph.close()
+    for path in TaskFiles(workspace).state.glob("ledger.db*"):
+        path.unlink()
+    with outlive.open(workspace) as rebuilt:
+        found = rebuilt.session.run("read", lookup.newest, ["a", "b"])
+        assert {key: record.spec.generation for key, record in found.items()} == {"a": 2}
+        assert rebuilt.create("a", key="a").id == rebuilt.get("a").id == id_for("a", 2)
