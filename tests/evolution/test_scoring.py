@@ -70,7 +70,22 @@ def test_each_strategy_is_scored_on_its_own_attempts(graph, clock, strategies):
     graph.acquire("w").fail()
     ScoredFeedbackAdapter(strategies).apply()
     scores = {strategy.id: strategy.score for strategy in strategies.list()}
-    assert scores == pytest.approx({"bootstrap-root": 0.985, "reckless": 0.28})
+    assert scores == pytest.approx({"bootstrap-root": 0.985, "reckless": 0.3})
+
+
+@pytest.mark.parametrize("store", ["sqlite"], indirect=True)
+def test_one_failure_makes_one_retry_and_one_crash_one_recovery(graph, clock, strategies):
+    graph.create("work", retries=1)
+    graph.acquire("w").fail()
+    clock.advance(100)
+    graph.acquire("w")
+    clock.advance(100)
+    graph.requeue()
+    clock.advance(100)
+    graph.acquire("w").complete()
+    Attribution(graph).catch_up()
+    tally = Attribution(graph).by_strategy()["bootstrap-root"]
+    assert (tally.attempts, tally.successes, tally.retries, tally.recoveries) == (3, 1, 1, 1)
 
 
 def test_scoring_reads_each_event_once(graph, clock, strategies, monkeypatch):

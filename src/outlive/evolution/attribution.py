@@ -33,8 +33,9 @@ from outlive.store.records.evolution import (
 )
 from outlive.store.session import Tx
 
+_FAILURES = ("failed", "gave_up")
 # An attempt that was stopped, released or put off says nothing of how well it was set up.
-_SCORED = ("completed", "failed", "gave_up", *CHARGED)
+_SCORED = ("completed", *_FAILURES, *CHARGED)
 _KEPT = {"rejected": 0.0, "redone": 0.5}  # the share of a task's quality that a verdict leaves
 _PAGE = 5000
 _UNKNOWN = Sample()
@@ -163,9 +164,9 @@ def _tally(event: Event) -> Tally:
     return Tally(
         1,
         int(event.kind == "completed"),
-        max(0.0, event.time - facts["started"]),
-        facts.get("failures", 0),
-        facts.get("restarts", 0),
+        max(0.0, facts.get("ended", event.time) - facts["started"]),
+        int(facts.get("after") in _FAILURES),
+        int(facts.get("after") in CHARGED),
         dollars=facts.get("cost", 0.0),
     )
 

@@ -48,8 +48,8 @@ class Tally(_Totals, frozen=True):
     attempts: int = 0
     successes: int = 0
     seconds: float = 0.0
-    retries: int = 0  # failures that the task had behind it when the attempt ended
-    recoveries: int = 0  # and restarts
+    retries: int = 0  # attempts that came after a failure
+    recoveries: int = 0  # and after a crash, a timeout or a lapse
     shortfall: float = 0.0  # how far the successes' quality fell short of 1
     dollars: float = 0.0
 
