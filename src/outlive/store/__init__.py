@@ -3,7 +3,6 @@
 contract            what a store must do
 session             running an operation in a transaction
 ledger              every query, written once for all stores; schema/ has the tables
-agents              the queries on agents
 tables              reading and filling whole tables
 results, pruning    the queries of those two commands
 workspace           the folder, and which store it remembers
