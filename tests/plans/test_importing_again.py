@@ -2,7 +2,7 @@ import shutil
 
 import outlive
 from support.graphs import everything, refused
-from support.plans import FIXTURES, do, issue, load_issues, load_path, outline
+from support.plans import FIXTURES, do, issue, load_issues, load_path, lose_ledger, outline
 from support.runs import shown
 
 
@@ -94,8 +94,7 @@ def test_after_a_lost_ledger_holds_and_milestones_come_back(workspace):
         load_path(graph, FIXTURES / "issues.jsonl")
         do(graph, "sh-1")
         before = outline(graph)
-    for path in workspace.glob(".agent_tutorial/ledger.db*"):
-        path.unlink()
+    lose_ledger(workspace)
     with outlive.open(workspace) as graph:
         load_path(graph, FIXTURES / "issues.jsonl")
         assert outline(graph) == before

@@ -1,17 +1,14 @@
 import json
+import re
 import shutil
 
 import pytest
 
 import outlive
+from outlive.plans import check_plan, has_changed, source_of
 from support.graphs import everything, files_under, only, refused
-from support.plans import FIXTURES, do, load_path, outline
+from support.plans import FIXTURES, load_path, load_tasks, load_text, outline
 from support.runs import shown, write_plan
-
-
-def load_tasks(graph, workspace, *, name="p", keep_done=False, dry_run=False, **tasks):
-    path = workspace / write_plan(workspace, **tasks)
-    return load_path(graph, path, name, keep_done=keep_done, dry_run=dry_run)
 
 
 def test_every_field_is_stored_and_blockers_come_in_any_order(graph):
@@ -27,6 +24,27 @@ def test_every_field_is_stored_and_blockers_come_in_any_order(graph):
     assert (task.retries, task.resume) == (1, "manual")
     assert shown(graph, "build").subject == "build"
     assert shown(graph, "live").milestone
+
+
+def test_a_plan_has_a_context_limits_and_a_file_that_may_change(graph, workspace):
+    text = """
+        context = "Be brief."
+        limits = { gpu = 1 }
+        task = [
+            { key = "a", agent = "codex", model = "small", uses = ["gpu"] },
+            { key = "go", approve = true },
+        ]
+    """
+    load_text(graph, "plan.toml", text)
+    task, source = shown(graph, "p/a"), source_of(graph, "p")
+    assert (task.agent, task.model, task.uses) == ("codex", "small", ("gpu",))
+    assert shown(graph, "go").hold_kind == "question"
+    assert (source.kind, source.path, source.context) == ("plan", "plan.toml", "Be brief.")
+    assert has_changed(graph, source) is False
+    (workspace / "plan.toml").write_text(f"{text}# more")
+    assert has_changed(graph, source) is True
+    (workspace / "plan.toml").unlink()
+    assert has_changed(graph, source) is None
 
 
 def test_the_default_name_is_the_path_in_the_workspace(graph, workspace):
@@ -51,6 +69,9 @@ def test_the_default_name_is_the_path_in_the_workspace(graph, workspace):
         ('key="a"\nblocked_by=["b"]\n[[task]]\nkey="b"\nblocked_by=["a"]', "cycle: a -> b -> a"),
         ('key="a"\nmilestone=true\ncommand="x"', "task 'a': a milestone has nothing to run"),
         ('key="a"\n[[tasks]]\nkey="b"', "unknown field 'tasks' (did you mean 'task'?)"),
+        ('key="a"\nuses=["gpus"]\n[limits]\ngpu=1', "which is no limit (did you mean 'gpu'?)"),
+        ('key="a"\n[limits]\napi="20/d"', "the limit api must be a count"),
+        ('key="a"\napprove=true\ncommand="x"', "task 'a': an approval has nothing to run"),
         ("key=", "line 4"),
     ],
 )
@@ -62,6 +83,8 @@ def test_a_bad_plan_names_its_fault_and_creates_nothing(graph, workspace, text, 
     assert str(caught.value).startswith(str(path))
     assert saying in str(caught.value)
     assert list(files_under(workspace)) == ["bad.toml"]
+    with pytest.raises(type(caught.value), match=re.escape(str(caught.value))):
+        check_plan(path.read_text(), str(path))
 
 
 @only("files")
@@ -83,65 +106,6 @@ def test_a_blocker_may_be_in_another_plan(graph, workspace):
     load_tasks(graph, workspace, name="base", a={})
     load_tasks(graph, workspace, b={"blocked_by": ["base/a"]})
     assert outline(graph) == {"a": "ready", "b": "blocked a"}
-
-
-def test_loading_the_same_plan_again_changes_nothing(graph, workspace):
-    load_tasks(graph, workspace, a={}, b={})
-    do(graph, "a")
-    graph.hold(graph.resolve("b"))
-    before = everything(graph)
-    assert load_tasks(graph, workspace, a={}, b={}).unchanged == 2
-    assert everything(graph) == before
-
-
-def test_loading_again_adds_updates_releases_and_holds(graph, workspace):
-    load_tasks(graph, workspace, a={}, fixed="false", gone={}, done={})
-    do(graph, "done")
-    graph.hold(graph.resolve("fixed"), "exit 1")
-    report = load_tasks(graph, workspace, a={"blocked_by": ["new"]}, fixed="true", new={})
-    assert (report.added, report.updated) == (1, ["p/a", "p/fixed"])
-    assert (report.released, list(report.held)) == (["p/fixed"], ["p/gone"])
-    assert outline(graph) == {
-        "a": "blocked new",
-        "fixed": "ready",
-        "gone": "held",
-        "done": "done",
-        "new": "ready",
-    }
-    assert load_tasks(graph, workspace, gone={}).released == ["p/gone"]
-
-
-def test_a_changed_completed_task_refuses_and_names_both_ways_on(graph, workspace):
-    load_tasks(graph, workspace, a={})
-    do(graph, "a")
-    changed = {"a": {"subject": "other"}, "b": {}}
-    with refused("task_invalid_state", "'p/a' is completed, but its subject", graph) as caught:
-        load_tasks(graph, workspace, **changed)
-    assert "--keep-done" in str(caught.value) and "--name" in str(caught.value)
-    assert load_tasks(graph, workspace, keep_done=True, **changed).kept_done == ["p/a"]
-    assert load_tasks(graph, workspace, name="again", **changed).added == 2
-    assert (shown(graph, "p/a").phase, shown(graph, "again/a").phase) == ("done", "ready")
-
-
-def test_an_attempt_at_an_old_definition_cannot_complete_the_new_one(graph, workspace):
-    load_tasks(graph, workspace, a={})
-    lease = graph.acquire("me")
-    load_tasks(graph, workspace, a={"verify": "make test"})
-    with refused("lease_lost"):
-        lease.complete()
-
-
-def test_after_a_lost_ledger_loading_again_repeats_no_finished_work(workspace):
-    tasks = {"a": {"priority": 3}, "b": {"command": "true", "blocked_by": ["a"]}}
-    with outlive.open(workspace) as graph:
-        load_tasks(graph, workspace, **tasks)
-        do(graph, "a")
-    for path in workspace.glob(".agent_tutorial/ledger.db*"):
-        path.unlink()
-    with outlive.open(workspace) as graph:
-        assert load_tasks(graph, workspace, **tasks).added == 0
-        assert outline(graph) == {"a": "done", "b": "ready a"}
-        assert shown(graph, "p/b").command == "true"
 
 
 def test_a_dry_run_reports_what_a_load_would_and_changes_nothing(graph, workspace):

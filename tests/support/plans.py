@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 from outlive.plans import load, read_plan
+from support.runs import write_plan
 
 FIXTURES = Path(__file__).parent.parent / "plans" / "fixtures"
 
@@ -16,6 +17,11 @@ def load_text(graph, file, text, **options):
     path = Path(graph.workspace.root, file)
     path.write_text(text)
     return load_path(graph, path, **options)
+
+
+def load_tasks(graph, workspace, name="p", *, redo=False, keep_done=False, dry_run=False, **tasks):
+    path = workspace / write_plan(workspace, **tasks)
+    return load_path(graph, path, name, redo=redo, keep_done=keep_done, dry_run=dry_run)
 
 
 def issue(issue_id, status="open", after=(), parent=None, **fields):
@@ -42,3 +48,8 @@ def do(graph, *keys):
     for task_id in map(graph.resolve, keys):
         graph.claim(task_id, "me")
         graph.complete(task_id, "me")
+
+
+def lose_ledger(workspace):
+    for path in workspace.glob(".agent_tutorial/ledger.db*"):
+        path.unlink()

@@ -1,5 +1,6 @@
 """load"""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import click
@@ -14,21 +15,30 @@ name_option = click.option("--name", help="Load under this name, as a plan of it
 keep_done_option = click.option(
     "--keep-done", is_flag=True, help="Leave completed tasks done even if the file changed them."
 )
+redo_option = click.option(
+    "--redo",
+    is_flag=True,
+    help="Do again the completed tasks that the file changed, and those that waited for them.",
+)
+_MOST_NAMED = 20
 
 
 @command("load", identity=True)
 @click.argument("file", type=click.Path(allow_dash=True))
 @name_option
+@redo_option
 @keep_done_option
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and change nothing.")
-def load_command(call: Call, file: str, name: str | None, keep_done: bool, dry_run: bool) -> None:
+def load_command(
+    call: Call, file: str, name: str | None, redo: bool, keep_done: bool, dry_run: bool
+) -> None:
     """Add a plan, or another tool's tasks, all or nothing.
 
     FILE is a plan (.toml), a Markdown checklist (Spec Kit, Kiro, OpenSpec or plain), a Beads
     issues.jsonl, a Ralph prd.json, a Task Master tasks.json, the JSON of `gh issue list`, or a
     folder of Claude Code tasks. `-` is standard input.
 
-    Loading again adds new tasks and updates unfinished ones. It never repeats or undoes work.
+    Loading again applies what has changed in the file, and repeats no work unless you ask.
     A file made by `outlive export` is restored whole, into an empty workspace.
 
     \b
@@ -36,19 +46,25 @@ def load_command(call: Call, file: str, name: str | None, keep_done: bool, dry_r
       outlive load plan.toml
       outlive load .beads/issues.jsonl --dry-run
     """
-    if restore_file(call, file, name, keep_done, dry_run=dry_run):
+    if restore_file(call, file, name, redo, keep_done, dry_run=dry_run):
         return
-    report = load_file(call, file, name, keep_done, dry_run)
+    report = load_file(call, file, name, keep_done, dry_run, redo=redo)
     call.answer(report, lambda: report_lines(report))
 
 
 def load_file(
-    call: Call, file: str, name: str | None, keep_done: bool, dry_run: bool = False
+    call: Call,
+    file: str,
+    name: str | None,
+    keep_done: bool,
+    dry_run: bool = False,
+    *,
+    redo: bool = False,
 ) -> LoadReport:
     graph = call.graph
-    plan = read_plan(file, graph.workspace.root, name)
+    plan = read_plan(file, graph.workspace.root, name, call.checkout)
     try:
-        return load(graph, plan, keep_done=keep_done, dry_run=dry_run, by=call.identity)
+        return load(graph, plan, keep_done=keep_done, redo=redo, dry_run=dry_run, by=call.identity)
     except TaskGraphError as error:
         if not str(error).startswith(plan.source):
             raise
@@ -65,16 +81,21 @@ def report_lines(report: LoadReport) -> Iterable[str]:
         phases = ", ".join(f"{count:,} {phase}" for phase, count in report.counts.items() if count)
         yield f"From {report.kind}: {phases}."
 
-    def short(key: str) -> str:
-        return one_line(key.removeprefix(f"{report.name}/"))
+    def short(keys: list[str]) -> str:
+        names = [one_line(key.removeprefix(f"{report.name}/")) for key in keys[:_MOST_NAMED]]
+        more = len(keys) - len(names)
+        return ", ".join(names) + (f" and {more:,} more" if more else "")
 
     named = {
         "Completed": report.completed,
+        "Stopped, to start again as changed": report.stopped,
         "Released": report.released,
-        "Left done": report.kept_done,
+        "To do again": report.redone,
+        "Left done, though changed (--redo does them again)": report.kept_done,
     }
-    for what, keys in named.items():
-        if keys:
-            yield f"{what}: {', '.join(map(short, keys))}"
-    yield from (f"Held {short(key)}: {one_line(why, 500)}." for key, why in report.held.items())
+    by_reason: dict[str, list[str]] = defaultdict(list)
+    for key, why in report.held.items():
+        by_reason[why].append(key)
+    yield from (f"{what}: {short(keys)}" for what, keys in named.items() if keys)
+    yield from (f"Held {short(keys)}: {one_line(why, 500)}." for why, keys in by_reason.items())
     yield from (one_line(note, 2000) for note in report.notes)

@@ -1,103 +1,128 @@
-"""Bringing the graph into line with a plan. For what is unfinished, the file has the last word."""
+"""What a file has changed in a task since it was last loaded.
 
+The graph moves on between loads too. So the ledger keeps a checksum of each field as the file had
+it, and a field that the file has not touched stays as a person left it.
+"""
+
+from collections import defaultdict
+from zlib import crc32
+
+from msgspec import Struct, json
 from msgspec.structs import replace
 
-from outlive.graph import steering
-from outlive.graph.shape import Draft, differences, reshape
-from outlive.model.errors import OutliveError, TaskStateError
-from outlive.model.state import Record, Stage
-from outlive.model.task import Spec
-from outlive.model.values import quoted
-from outlive.plans.plan import Plan
-from outlive.plans.report import LoadReport
+from outlive.graph.shape import Draft
+from outlive.model.state import Record
+from outlive.model.task import Spec, id_for
+from outlive.plans.plan import Plan, SweptTask
+from outlive.store.records.plans import FORMAT_1_IMPORTS, LAST_LOADS, Said
 from outlive.store.session import Tx
 
-LEFT_THE_PLAN = "it is no longer in its plan's file"
-_CHANGED = "its definition changed"
+# Checksums are stored in this order. A command that a person gave an import is not the file's.
+_IMPORTED = ("subject", "description", "blocked_by", "priority", "milestone", "key", "plan")
+_PLANNED = (
+    *_IMPORTED,
+    *("command", "verify", "capability", "timeout", "retries", "resume"),
+    *("agent", "model", "approve", "uses", "sweep", "item"),
+)
+ITEMS = "items"  # no field of a task, but the sets of items that it waits for
+
+# When and how often a task runs. Work that is done is as good under other values.
+_SCHEDULING = frozenset({"priority", "capability", "timeout", "retries", "resume", "uses"})
 
 
-def apply_plan(
-    tx: Tx,
-    plan: Plan,
-    drafts: list[Draft],
-    stored: dict[str, Record],
-    report: LoadReport,
-    by: str,
-    *,
-    keep_done: bool,
-) -> None:
-    changes, released = [], []
-    for draft in drafts:
-        spec, old = draft.spec, stored.get(draft.spec.id)
-        if old is None:
-            changes.append(draft)
-        elif old.spec == spec and old.state.hold != LEFT_THE_PLAN:
-            report.unchanged += 1
-        elif old.state.status == "completed" and old.spec.key is not None:
-            if not keep_done:
-                raise _done_but_changed(plan, old, spec)
-            report.kept_done.append(spec.name)
-        else:
-            report.updated.append(spec.name)
-            changes.append(draft)
-            if old.state.hold is not None:
-                released.append(spec)
-    # Held first, so that no milestone among them completes on the way.
-    for gone in tx.ledger.find(spec.id for spec in left_out(tx, plan, drafts, held=True)).values():
-        if gone.state.hold is None:
-            hold(tx, gone.spec, LEFT_THE_PLAN, report, by)
-        elif gone.state.hold != LEFT_THE_PLAN:
-            report.notes.append(f"{gone.spec.name} has left the file; `outlive skip` ends it.")
-    redefine(tx, changes, stored, report, by)
-    for spec in released:
-        release(tx, spec, report, by)
+class Change(Struct, frozen=True, gc=False):
+    spec: Spec  # the stored definition, with the file's changes
+    fields: tuple[str, ...]  # those that differ from the stored ones
+    in_file: tuple[
+        str, ...
+    ]  # those that the file changed, though a person may have got there first
+
+    def outdates(self, *, imported: bool) -> list[str]:
+        """The fields whose change means that finished work is not what the file now asks for."""
+        if imported:  # the order of another tool's tasks shifts as they are ticked
+            text = () if self.spec.milestone else ("subject", "description")
+            return [name for name in self.fields if name in text]
+        return [name for name in self.fields if name not in _SCHEDULING]
 
 
-def redefine(
-    tx: Tx, drafts: list[Draft], stored: dict[str, Record], report: LoadReport, by: str
-) -> None:
-    """Store definitions. An attempt at an old one must not complete the new one."""
-    for draft in drafts:
-        old = stored.get(draft.spec.id)
-        if old and draft.spec.milestone and old.state.status == "in_progress":
-            # Nobody holds a milestone, and a claim left on one would keep it from completing.
-            state = steering.revoke(tx, tx.ledger.records([old.state.seq])[0], _CHANGED, by)
-            tx.ledger.save([replace(state, requeued=True, claim_holder=None)])
-    for new in reshape(tx, drafts, by):
-        spec, state = new.spec, new.state
-        if (old := stored.get(spec.id)) is None:
+class Generations:
+    """Turns the ids of first generations, which drafts have, into the newest, and back."""
+
+    def __init__(self, stored: dict[str, Record]) -> None:
+        self._newest: dict[str, str] = {}
+        self._first: dict[str, str] = {}
+        for key, record in stored.items():
+            if record.spec.generation > 1 and (first := id_for(key)) != record.spec.id:
+                self._newest[first] = record.spec.id
+                later = range(2, record.spec.generation + 1)
+                self._first |= {id_for(key, generation): first for generation in later}
+
+    def newest(self, spec: Spec) -> Spec:
+        if not self._newest:
+            return spec
+        blockers = tuple(self._newest.get(each, each) for each in spec.blocked_by)
+        return replace(spec, blocked_by=blockers)
+
+    def same_blockers(self, here: Spec, there: Spec) -> bool:
+        return {self._first.get(each, each) for each in here.blocked_by} == set(there.blocked_by)
+
+
+def last_load(tx: Tx, plan: str) -> dict[str, Said]:
+    if (groups := LAST_LOADS.get(tx, plan)) is None:
+        return FORMAT_1_IMPORTS.get(tx, plan) or {}
+    return {task_id: each for each, ids in groups for task_id in ids}
+
+
+def record_load(tx: Tx, plan: str, by_id: dict[str, Said]) -> None:
+    groups: dict[Said, list[str]] = defaultdict(list)
+    for task_id, each in by_id.items():
+        groups[each].append(task_id)
+    LAST_LOADS.put(tx, plan, list(groups.items()))
+    FORMAT_1_IMPORTS.drop(tx, plan)
+
+
+def said(plan: Plan, drafts: list[Draft], outside: dict[str, Spec]) -> dict[str, Said]:
+    """What the file says now. `outside` are the tasks of other plans that it waits for."""
+    sets = {each.spec.id: each.spec.description for each in drafts if each.spec.is_sweep}
+    sets |= {id_for(key): spec.description for key, spec in outside.items() if spec.is_sweep}
+
+    def of(spec: Spec, hold: str | None) -> Said:
+        values = [getattr(spec, name) for name in (_IMPORTED if plan.tool else _PLANNED)]
+        if not plan.tool:
+            values.append(sorted(sets[each] for each in spec.blocked_by if each in sets))
+        return Said(tuple(crc32(json.encode(value)) for value in values), hold)
+
+    by_id, by_sweep = {}, {}
+    for task, each in zip(plan.tasks, drafts, strict=True):
+        if not (isinstance(task, SweptTask) and (template := task.template)):
+            by_id[each.spec.id] = of(each.spec, each.hold)
             continue
-        if state.waiting or (old.spec.command, old.spec.verify) != (spec.command, spec.verify):
-            steering.revoke(tx, replace(new, spec=old.spec), _CHANGED, by)
-        if state.stage == "claimed" and spec.runner != "anyone":
-            hold(tx, spec, "it was already started, and nothing says how far it got", report, by)
+        if task.sweep not in by_sweep:
+            text = {"subject": template.subject, "description": template.description}
+            by_sweep[task.sweep] = of(replace(each.spec, key=None, item="", **text), None)
+        by_id[each.spec.id] = by_sweep[task.sweep]
+    return by_id
 
 
-def left_out(tx: Tx, plan: Plan, drafts: list[Draft], *, held: bool = False) -> list[Spec]:
-    """The plan's unfinished tasks that its file does not have, but for those that agents added."""
-    in_file = {draft.spec.id for draft in drafts}
-    stages: tuple[Stage, ...] = ("blocked", "ready", "claimed", "leased", "requeued", "held")
-    return [
-        record.spec
-        for record in tx.ledger.page(stages, plan=plan.name)
-        if record.spec.id not in in_file and record.spec.parent is None
-        if held or record.state.hold is None
-    ]
+def change(here: Spec, there: Spec, was: Said | None, now: Said, ids: Generations) -> Change:
+    """With no record of the last load, whatever differs counts as the file's change."""
+    if was == now:
+        return Change(here, (), ())
+    before = was.sums if was else ()
+    names = (*_PLANNED, ITEMS)[: len(now.sums)]
+    moved = [name for n, name in enumerate(names) if before[n : n + 1] != now.sums[n : n + 1]]
 
+    def differs(name: str) -> bool:
+        if name == ITEMS:
+            return len(before) == len(names)
+        if name == "blocked_by":
+            return not ids.same_blockers(here, there)
+        return bool(getattr(here, name) != getattr(there, name))
 
-def hold(tx: Tx, spec: Spec, reason: str, report: LoadReport, by: str) -> None:
-    steering.hold(tx, spec.id, reason, by)
-    report.held[spec.name] = reason
-
-
-def release(tx: Tx, spec: Spec, report: LoadReport, by: str) -> None:
-    steering.retry(tx, spec.id, by)
-    report.released.append(spec.name)
-
-
-def _done_but_changed(plan: Plan, old: Record, spec: Spec) -> OutliveError:
-    fields = " and ".join(differences(old.spec, spec))
-    return TaskStateError(
-        f"{plan.source}: task {quoted(spec.name)} is completed, but its {fields} changed. "
-        "Pass --keep-done to leave it done, or --name NEW to run the plan afresh"
-    )
+    fields = [name for name in moved if differs(name)]
+    newest = ids.newest(there)
+    spec = replace(here, **{name: getattr(newest, name) for name in fields if name != ITEMS})
+    if spec.milestone and spec.runner != "anyone":  # a person gave it something to run
+        spec = replace(spec, milestone=False)
+    spec = spec.checked(stored=True) if fields else spec  # the two may not go together
+    return Change(spec, tuple(fields), tuple(moved if was else fields))

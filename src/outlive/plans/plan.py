@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from outlive.model.errors import OutliveError
+from outlive.model.limits import Limit
 from outlive.model.task import Status
 from outlive.model.values import quoted
 
@@ -24,6 +25,18 @@ class PlannedTask(Struct, forbid_unknown_fields=True, gc=False):
     retries: int | None = None
     resume: Literal["auto", "manual"] = "auto"
     milestone: bool = False
+    agent: str | None = None
+    model: str | None = None
+    approve: bool = False
+    uses: tuple[str, ...] = ()
+
+
+class SweptTask(PlannedTask, kw_only=True, gc=False):
+    """One item of a table with `for_each`, or the milestone that waits for them all."""
+
+    sweep: str  # the table's key
+    item: str | None = None
+    template: PlannedTask | None = None  # for an item, the table as it was written
 
 
 class Progress(Struct, frozen=True):
@@ -40,6 +53,10 @@ class Plan(Struct):
     name: str
     tasks: list[PlannedTask] = field(default_factory=list)
     context: str = ""  # what every agent is told
+    limits: dict[str, Limit] = field(default_factory=dict)
+    folder: str = "."  # where its commands run
+    path: str | None = None  # its whole path, unless it is a pipe
+    digest: str | None = None  # of its text, if it is a file
     tool: str | None = None  # the other tool that wrote the file, if it is an import
     gone_is_finished: bool = False  # that tool deletes the tasks that it has finished
     progress: dict[str, Progress] = field(default_factory=dict)  # by key

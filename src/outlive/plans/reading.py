@@ -9,6 +9,7 @@ from outlive.plans import toml_plan
 from outlive.plans.documents import read_text
 from outlive.plans.importers import beads, checklist, claude_code, github, ralph, task_master
 from outlive.plans.plan import Plan
+from outlive.plans.sources import digest_of
 from outlive.store.finding import name_of_place
 
 # Each module has `fits(path, text)` and `read(plan, text)`. The first that fits reads the file.
@@ -23,8 +24,10 @@ KINDS = {
 }
 
 
-def read_plan(path: str, workspace: str, name: str | None = None) -> Plan:
-    """`-` is standard input."""
+def read_plan(
+    path: str, workspace: str, name: str | None = None, checkout: str | None = None
+) -> Plan:
+    """`-` is standard input. `checkout` is where commands run, if that is not the workspace."""
     path = "/dev/stdin" if path == "-" else path
     if is_export(path):
         raise InvalidArguments(
@@ -32,7 +35,9 @@ def read_plan(path: str, workspace: str, name: str | None = None) -> Plan:
             f"`outlive load {shlex.quote(path)}`, then use `outlive run` with no file"
         )
     text = "" if os.path.isdir(path) else read_text(path)
-    plan = Plan(path, default := _default_name(path, workspace))
+    plan = Plan(path, default := _default_name(path, workspace), folder=checkout or workspace)
+    if not _is_stream(path):
+        plan.path, plan.digest = _whole(path), digest_of(text) if text else None
     kind = next((kind for kind in KINDS.values() if kind.fits(path, text)), None)
     if kind is not None:
         kind.read(plan, text)
@@ -43,7 +48,7 @@ def read_plan(path: str, workspace: str, name: str | None = None) -> Plan:
         )
     if name is not None:
         plan.name = name
-    elif plan.name == default and _is_stream(path):
+    elif plan.name == default and plan.path is None:
         if kind is not beads:
             raise InvalidArguments(f"{path} is a pipe, which gives the plan no name; pass --name")
         # It is the same plan as that of the file which `bd export` replaces.
@@ -58,6 +63,10 @@ def _is_stream(path: str) -> bool:
 
 
 def _default_name(path: str, workspace: str) -> str:
+    whole = _whole(path)
+    return name_of_place(whole if os.path.isdir(path) else os.path.splitext(whole)[0], workspace)
+
+
+def _whole(path: str) -> str:
     folder, file = os.path.split(os.path.abspath(path))
-    stem = file if os.path.isdir(path) else os.path.splitext(file)[0]
-    return name_of_place(os.path.join(os.path.realpath(folder), stem), workspace)
+    return os.path.join(os.path.realpath(folder), file)

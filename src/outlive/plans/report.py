@@ -17,6 +17,8 @@ class LoadReport(Struct):
     completed: list[str] = field(default_factory=list)  # since the other tool had finished them
     released: list[str] = field(default_factory=list)
     held: dict[str, str] = field(default_factory=dict)  # with the reason
+    redone: list[str] = field(default_factory=list)
+    stopped: list[str] = field(default_factory=list)  # attempts at the old definition
     kept_done: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     counts: dict[Phase, int] = field(default_factory=dict)  # of the whole plan, afterwards
