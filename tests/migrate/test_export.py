@@ -9,6 +9,7 @@ import outlive
 from outlive.graph.export import export, is_export, load_export
 from outlive.graph.shape import Draft, reshape
 from outlive.model.task import Spec, id_for
+from outlive.store.contract import FORMAT_VERSION
 from support.dumps import fill, rows_of
 from support.graphs import NOBODY, only, refused
 
@@ -44,7 +45,7 @@ DAMAGE = {
     "cut short": lambda lines: lines.pop(),
     "its end says": lambda lines: lines.pop(-2),
     "goes on after its end": lambda lines: lines.append(lines[1]),
-    "upgrade Outlive": lambda lines: lines[0].update(version=2),
+    "upgrade Outlive": lambda lines: lines[0].update(version=FORMAT_VERSION + 1),
     "line 3: it is repeated": lambda lines: lines.insert(1, lines[1]),
     "line 2: subject must not be blank": lambda lines: lines[1]["spec"].update(subject=""),
     "unknown field `comand`": lambda lines: lines[1]["spec"].update(comand="x"),
@@ -58,6 +59,9 @@ DAMAGE = {
     "two tasks have the key a": lambda lines: lines[2]["spec"].update(key="a"),
     "belongs to task number 9": lambda lines: lines[3].update(task=9),
     "line 5: actor holds a NUL": lambda lines: lines[4].update(actor="\0"),
+    "Expected `int`, got `str` - at `$.count`": lambda lines: lines.insert(
+        -1, {"type": "document", "kind": "limit", "name": "gpu", "value": {"count": "two"}}
+    ),
     "line 5: Expected `object`": lambda lines: lines[4].update(data=[]),
 }
 

@@ -8,8 +8,8 @@ from outlive.evolution import StrategyStore
 from outlive.recovery import Recovery
 
 TABLES = {
-    "tasks": "seq, id, key, doc",
-    "states": "seq, priority, lane, plan, stage, due, holder, doc",
+    "tasks": "seq, id, key, parent, doc",
+    "states": "seq, priority, lane, plan, stage, CASE stage WHEN 'requeued' THEN 0 ELSE due END, holder, doc",
     "edges": "blocker, task",
     "payloads": "task, name, doc",
     "events": "seq, time, kind, task, task_id, epoch, actor, doc",
@@ -17,7 +17,7 @@ TABLES = {
     "cognition": "agent, part, doc",
     "documents": "kind, name, doc",
 }
-STEPS = ("create", "rewire", "remove", "claim", "finish", "fail", "lapse", "hold", "skip", "agent")
+STEPS = ("create", "rewire", "remove", "claim", "finish", "fail", "lapse", "hold", "skip", "agent", "ask", "redo")
 
 
 def rows_of(graph):
@@ -41,7 +41,7 @@ def act(graph, clock, step, number, text, value):
             graph.create(f"t{text}", text, blocked_by=ids[number::2], key=key, priority=number % 3)
         elif step == "rewire":
             graph.edit(task, blocked_by=ids[-1:])
-        elif step in ("remove", "hold", "skip"):
+        elif step in ("remove", "hold", "skip", "redo"):
             getattr(graph, step)(task)
         elif step == "claim":
             graph.claim(task, f"o{text}")
@@ -51,7 +51,10 @@ def act(graph, clock, step, number, text, value):
             Recovery(graph, RestartPolicy(2)).restart_agent(agent.id)
         elif lease := graph.acquire(f"w{text}", tied=False):
             lease.save(value)
-            if step == "lapse":
+            if step == "ask":
+                graph.ask(lease.task.id, lease.owner, f"{text}?")
+                graph.answer(lease.task.id, f"{text}!")
+            elif step == "lapse":
                 clock.advance(11.3)
                 graph.requeue()
             else:

@@ -179,6 +179,6 @@ def _answer_taken(call: Call, task: TaskView, lease: Lease | None) -> None:
 def _named_or_own(call: Call, task: str | None, how: str) -> str:
     if task is not None:
         return task
-    if call.graph.own_claim is None:
+    if call.graph.ticket is None:
         raise InvalidArguments(f"this is not inside an attempt, so name the task with {how}")
-    return call.graph.own_claim.task_id
+    return call.graph.ticket.task_id

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from outlive.graph import leases
 from outlive.graph.completion import Completion, unblock
-from outlive.graph.leases import Claim
+from outlive.graph.leases import Ticket
 from outlive.graph.lookup import require
 from outlive.model import rules
 from outlive.model.errors import (
@@ -84,10 +84,10 @@ def take(tx: Tx, record: Record, owner: str, holder: str | None) -> Record:
     return Record(record.spec, state)
 
 
-def as_holder(tx: Tx, task_id: str, owner: str, claim: Claim | None) -> Record:
-    """The task, if the caller holds it: by a lease's claim where it has one, else by name."""
-    if claim is not None and claim.task_id == task_id:
-        return leases.require_held(tx, claim)
+def as_holder(tx: Tx, task_id: str, owner: str, ticket: Ticket | None) -> Record:
+    """The task, if the caller holds it: by a lease's ticket where it has one, else by name."""
+    if ticket is not None and ticket.task_id == task_id:
+        return leases.require_held(tx, ticket)
     record = require(tx, task_id)
     rules.check_owner(record, owner)
     if record.state.lease is not None and record.state.epoch > 1:

@@ -12,12 +12,10 @@ from msgspec import Meta, Raw, Struct, json
 from outlive.agents import Agent
 from outlive.model.state import State
 from outlive.model.task import Spec
-from outlive.store.contract import Row
 from outlive.store.ledger import STEP, Ledger
+from outlive.store.tables import every_row
 
 Number = Annotated[int, Meta(ge=0, le=2**53)]
-PAGE = 500
-_LARGE_PAGE = 32  # for rows of up to 16 MiB
 
 
 # A misspelt field must not be dropped in silence.
@@ -79,27 +77,17 @@ _agent = json.Decoder(Agent).decode
 
 
 def dump(ledger: Ledger) -> Iterator[Line]:
-    docs = "doc, (SELECT doc FROM states WHERE states.seq = tasks.seq)"
-    for _, spec, state in _rows(ledger, "tasks", "seq", (0,), docs):
+    db = ledger.db
+    for _, spec, state in every_row(db, "tasks"):
         yield TaskLine(_spec(spec), _state(state))
-    for task, name, doc in _rows(ledger, "payloads", "task, name", (0, ""), page=_LARGE_PAGE):
+    for task, name, doc in every_row(db, "payloads"):
         yield PayloadLine(task, name, Raw(doc))
-    for row in _rows(ledger, "events", "seq", (0,), "time, kind, task, task_id, epoch, actor, doc"):
+    for row in every_row(db, "events"):
         yield EventLine(*row[:-1], Raw(row[-1]))  # type: ignore[call-arg]
-    for _, doc in _rows(ledger, "agents", "seq", (0,)):
+    for _, doc in every_row(db, "agents"):
         yield AgentLine(_agent(doc))
-    for agent, part, doc in _rows(ledger, "cognition", "agent, part", ("", 0), page=_LARGE_PAGE):
+    for agent, part, doc in every_row(db, "cognition"):
         yield CognitionLine(agent, part, Raw(doc))
-    for kind, name, doc in _rows(ledger, "documents", "kind, name", ("", "")):
+    for kind, name, doc in every_row(db, "documents"):
         if kind != "store":  # a store's notes to itself
             yield DocumentLine(kind, name, Raw(doc))
-
-
-def _rows(
-    ledger: Ledger, table: str, key: str, after: Row, rest: str = "doc", page: int = PAGE
-) -> Iterator[Row]:
-    marks = ", ".join("?" * len(after))
-    sql = f"SELECT {key}, {rest} FROM {table} WHERE ({key}) > ({marks}) ORDER BY {key} LIMIT {page}"
-    while rows := ledger.db.rows(sql, *after):
-        yield from rows
-        after = rows[-1][: len(after)]

@@ -13,8 +13,8 @@ from outlive.graph.handle import Graph
 from outlive.graph.restore import BadDump, restore
 from outlive.model.errors import InvalidArguments, OutliveError
 from outlive.model.values import MIB
+from outlive.store.contract import FORMAT_VERSION
 
-VERSION = 1
 _LONGEST_LINE = 128 * MIB  # a cognitive state has six parts of up to 16 MiB
 
 
@@ -52,7 +52,7 @@ def export(graph: Graph, file: BinaryIO) -> Totals:
     """Write one moment of the graph. Writers are not held up."""
     counter, encode = LineCount(), json.Encoder().encode
     with graph.session.transaction("read") as tx:
-        file.write(encode(Header(VERSION)) + b"\n")
+        file.write(encode(Header(FORMAT_VERSION)) + b"\n")
         for line in counter.count(dump(tx.ledger)):
             file.write(encode(line) + b"\n")
     file.write(encode(End(counter.counts.total())) + b"\n")
@@ -94,10 +94,10 @@ class _Reader:
         header = self._next()
         if not isinstance(header, Header):
             raise BadDump("it does not start as an export does")
-        if header.version != VERSION:
+        if not 1 <= header.version <= FORMAT_VERSION:
             raise BadDump(
-                f"it is in version {header.version}, and this Outlive reads version {VERSION}; "
-                "upgrade Outlive"
+                f"it is in version {header.version}, and this Outlive reads up to "
+                f"{FORMAT_VERSION}; upgrade Outlive"
             )
 
     def lines(self) -> Iterator[Line]:

@@ -14,7 +14,7 @@ from outlive.graph import claims, dispatch, leases, limits, messages, redo, shap
 from outlive.graph.adoption import adopt
 from outlive.graph.completion import Completion
 from outlive.graph.lease import Lease
-from outlive.graph.leases import Claim
+from outlive.graph.leases import Ticket
 from outlive.graph.lookup import check_task, not_found, require
 from outlive.graph.reader import Reader
 from outlive.model.errors import InvalidArguments, OutliveError, TaskGraphError, TaskNotFound
@@ -73,13 +73,13 @@ class Graph(Reader):
         session: Session,
         workspace: Workspace,
         policy: RestartPolicy,
-        claim: Claim | None = None,
+        ticket: Ticket | None = None,
     ) -> None:
         super().__init__(session)
         self.workspace = workspace
         self.policy = policy
         self.agents = Agents(session)
-        self.own_claim = claim
+        self.ticket = ticket
 
     def __enter__(self) -> Self:
         return self
@@ -98,7 +98,7 @@ class Graph(Reader):
 
     def under(self, claim: str) -> "Graph":
         """This graph as an attempt sees it: once its lease has ended, every write is refused."""
-        return Graph(self.session.patient(), self.workspace, self.policy, Claim.parse(claim))
+        return Graph(self.session.patient(), self.workspace, self.policy, Ticket.parse(claim))
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -244,7 +244,7 @@ class Graph(Reader):
             if record.state.lease and record.state.lease.terms.holder is None:
                 leases.renew(tx, [record])
 
-        if self.own_claim is not None and self.own_claim.task_id == task_id:
+        if self.ticket is not None and self.ticket.task_id == task_id:
             self.session.run("lease", save)
         else:  # a name rests on the task's file, so it is read if it can be
             self.session.run_despite_damage(save)
@@ -289,7 +289,7 @@ class Graph(Reader):
 
     def lease(self, claim: str) -> Lease:
         """The lease that a claim stands for, such as an attempt's `OUTLIVE_CLAIM`."""
-        parsed = Claim.parse(claim)
+        parsed = Ticket.parse(claim)
         self._check_exists(parsed.task_id)
 
         def find(tx: Tx) -> Lease:
@@ -413,14 +413,14 @@ class Graph(Reader):
         return holders.enrol()
 
     def _attempt(self, tx: Tx) -> Record | None:
-        return leases.require_held(tx, self.own_claim) if self.own_claim else None
+        return leases.require_held(tx, self.ticket) if self.ticket else None
 
     def _as_holder(self, tx: Tx, task_id: str, owner: str) -> Record:
         if not is_id(task_id):
             task_id = require(tx, task_id).spec.id
-        if self.own_claim and self.own_claim.task_id != task_id:
+        if self.ticket and self.ticket.task_id != task_id:
             claims.check_may_take(self._attempt(tx))
-        return claims.as_holder(tx, task_id, owner, self.own_claim)
+        return claims.as_holder(tx, task_id, owner, self.ticket)
 
     def _blocker_ids(self, blockers: Any) -> Any:
         """With ids in place of keys. Anything else is left for `Spec.checked` to refuse."""

@@ -6,7 +6,7 @@ from msgspec import json
 
 from outlive.graph import claims, leases, messages
 from outlive.graph.completion import Completion
-from outlive.graph.leases import Claim
+from outlive.graph.leases import Ticket
 from outlive.model.errors import InvalidArguments, LeaseLost
 from outlive.model.state import Message, Outcome, Record
 from outlive.model.task import Task
@@ -65,7 +65,7 @@ class Lease:
     @property
     def claim(self) -> str:
         """An opaque text with which another process can act under this lease."""
-        return str(self._claim)
+        return str(self._ticket)
 
     @property
     def messages(self) -> list[Message]:
@@ -115,13 +115,13 @@ class Lease:
         self._end(Outcome("released", "its holder released it"))
 
     @property
-    def _claim(self) -> Claim:
+    def _ticket(self) -> Ticket:
         state = self.record.state
         assert state.lease is not None
-        return Claim(state.id, state.epoch, state.lease.token)
+        return Ticket(state.id, state.epoch, state.lease.token)
 
     def _held(self, tx: Tx) -> Record:
-        return leases.require_held(tx, self._claim)
+        return leases.require_held(tx, self._ticket)
 
     def _end(self, outcome: Outcome) -> None:
         self._session.run("write", lambda tx: leases.end(tx, [(self._held(tx), outcome)]))

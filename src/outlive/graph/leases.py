@@ -20,8 +20,8 @@ from outlive.store.session import Tx, event
 _TOKEN_LENGTH = 24
 
 
-class Claim(Struct, frozen=True, gc=False):
-    """What proves that a write comes from one particular lease."""
+class Ticket(Struct, frozen=True, gc=False):
+    """What proves that a write comes from one particular lease. As text, it is `Lease.claim`."""
 
     task_id: str
     epoch: int
@@ -31,7 +31,7 @@ class Claim(Struct, frozen=True, gc=False):
         return f"{self.task_id}.{self.epoch}.{self.token}"
 
     @classmethod
-    def parse(cls, text: object) -> "Claim":
+    def parse(cls, text: object) -> "Ticket":
         parts = text.strip().split(".") if isinstance(text, str) else []
         if len(parts) != 3 or not is_id(parts[0]) or not _is_count(parts[1]):
             raise InvalidArguments("that is not a claim; pass the one that came with the lease")
@@ -42,11 +42,11 @@ def _is_count(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) < 19
 
 
-def require_held(tx: Tx, claim: Claim) -> Record:
-    record = tx.ledger.find([claim.task_id]).get(claim.task_id)
-    if record is None or not rules.holds(record.state, claim.epoch, claim.token):
-        name = record.spec.name if record else claim.task_id
-        raise LeaseLost(f"the lease on task {name} (epoch {claim.epoch}) has ended; stop the work")
+def require_held(tx: Tx, ticket: Ticket) -> Record:
+    record = tx.ledger.find([ticket.task_id]).get(ticket.task_id)
+    if record is None or not rules.holds(record.state, ticket.epoch, ticket.token):
+        name = record.spec.name if record else ticket.task_id
+        raise LeaseLost(f"the lease on task {name} (epoch {ticket.epoch}) has ended; stop the work")
     return record
 
 

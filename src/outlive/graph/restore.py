@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
-from typing import Any, get_args
+from itertools import starmap, zip_longest
+from typing import Any, Literal, get_args
 
 from msgspec import MsgspecError, Raw, json
+from msgspec.structs import replace
 
 from outlive.agents import CognitiveState
 from outlive.graph.dump import (
-    PAGE,
     AgentLine,
     CognitionLine,
     DocumentLine,
@@ -23,19 +23,15 @@ from outlive.model.cycles import find_cycle, spell_cycle
 from outlive.model.errors import InvalidArguments, OutliveError, TaskGraphError
 from outlive.model.state import Record
 from outlive.model.values import MIB, check_id, check_integer, check_seconds, check_text, to_json
+from outlive.store import tables
 from outlive.store.contract import Row
 from outlive.store.ledger import Ledger, encode
-from outlive.store.records.graph import Lineage
+from outlive.store.records import declared
+from outlive.store.tables import PAGE
+from outlive.store.upgrade import holds_with_kinds
 
 _ORDER = {kind: place for place, kind in enumerate(get_args(Line))}
 _BATCH_BYTES = 16 * MIB
-_COLUMNS = {
-    "payloads": "task, name, doc",
-    "events": "seq, time, kind, task, task_id, epoch, actor, doc",
-    "agents": "id, alive, doc",
-    "cognition": "agent, part, doc",
-    "documents": "kind, name, doc",
-}
 
 
 class BadDump(InvalidArguments):
@@ -49,7 +45,7 @@ class BadDump(InvalidArguments):
 def restore(ledger: Ledger, lines: Iterable[Line], where: str) -> None:
     """It needs a `shape` transaction. Repeating it, as after a crash, changes nothing."""
     if next(dump(ledger), None) is not None:
-        if any(ours != theirs for ours, theirs in zip_longest(dump(ledger), lines)):
+        if not all(starmap(_same, zip_longest(dump(ledger), lines))):
             raise TaskGraphError(
                 f"{where} already holds another graph, and graphs are never merged; "
                 "use a new workspace or, on PostgreSQL, a new ?graph=name"
@@ -67,9 +63,16 @@ def restore(ledger: Ledger, lines: Iterable[Line], where: str) -> None:
             tasks = {row[0] for row in rows}
             for seq in tasks - {state.seq for state in ledger.states(tasks)}:
                 raise BadDump(f"a payload belongs to task number {seq}, which is not there")
-        ledger.db.insert(table, _COLUMNS[table], rows)
+        tables.fill(ledger.db, table, rows)
     ledger.db.continue_events()
+    ledger.db.update("states", "doc", holds_with_kinds(ledger.db.rows))
     _link(ledger)
+
+
+def _same(ours: Line | None, theirs: Line | None) -> bool:
+    if isinstance(ours, TaskLine) and isinstance(theirs, TaskLine) and not theirs.state.hold_kind:
+        ours = TaskLine(ours.spec, replace(ours.state, hold_kind=None))  # format 1 had none
+    return ours == theirs
 
 
 def _batches(lines: Iterable[Line]) -> Iterator[tuple[str, list[Any]]]:
@@ -101,7 +104,9 @@ def _checked(line: Line) -> tuple[str, Row, Any]:
         case TaskLine(spec, state):
             return "tasks", (state.seq,), _checked_record(Record(spec, state))
         case PayloadLine(task, name, value):
-            to_json(json.decode(value), f"the {name}")
+            _check_texts(name=name)
+            if name in ("checkpoint", "result"):
+                to_json(json.decode(value), f"the {name}")
             return "payloads", (task, name), (task, name, _doc(value, Any))
         case EventLine(seq, time, kind, task, task_id, epoch, actor, data):
             if seq == 0:
@@ -119,20 +124,24 @@ def _checked(line: Line) -> tuple[str, Row, Any]:
             return "cognition", (check_id(agent_id), part), (agent_id, part, doc)
         case DocumentLine(kind, name, value):
             _check_texts(kind=kind, name=name)
-            doc = _doc(value, Lineage if kind == "lineage" else Any)
+            known = declared().get(kind)  # one that only an earlier version used is kept as it is
+            doc = _doc(value, known.shape if known else Any)
             return "documents", (kind, name), (kind, name, doc)
 
 
 def _checked_record(record: Record) -> Record:
     spec, state = record.spec, record.state
-    if spec.checked() != spec or record.task.owner != state.owner:
+    if spec.checked(stored=True) != spec or record.task.owner != state.owner:
         raise InvalidArguments("a text of the task has spaces around it")
     if state.id != spec.id:
         raise InvalidArguments("its spec and its state have different ids")
     check_integer(state.seq, "seq", 1)
-    for name in ("epoch", "attempts", "restarts", "failures", "deferrals"):
+    for name in ("epoch", "attempts", "restarts", "failures", "deferrals", "messages", "children"):
         check_integer(getattr(state, name), name)
-    _check_texts(plan=spec.plan, claim_holder=state.claim_holder)
+    check_integer(spec.generation, "generation", 1)
+    if state.hold is None and state.hold_kind is not None:
+        raise InvalidArguments("it has a hold_kind, but no hold")
+    _check_texts(plan=spec.plan, parent=spec.parent, claim_holder=state.claim_holder)
     if state.lease is not None:
         if state.status != "in_progress" or state.requeued:
             raise InvalidArguments("it has a lease, but is not running")
@@ -151,9 +160,8 @@ def _doc(value: Raw, shape: Any) -> str:
     return bytes(value).decode()
 
 
-def _check_new(ledger: Ledger, table: str, column: str, values: list[str]) -> None:
-    taken = ledger.db.rows(f"SELECT {column} FROM {table} WHERE {column} IN ?", values)
-    for value, count in Counter(values + [value for (value,) in taken]).items():
+def _check_new(ledger: Ledger, table: str, column: Literal["id", "key"], values: list[str]) -> None:
+    for value, count in Counter(values + tables.taken(ledger.db, table, column, values)).items():
         if count > 1:
             raise BadDump(f"two {table} have the {column} {value}")
 

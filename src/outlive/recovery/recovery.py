@@ -83,7 +83,18 @@ class Recovery:
             if (state := require(tx, task_id).state).lease is not None:
                 overdue = [each for each in leases.overdue(tx) if each[0].spec.id == state.id]
                 leases.end(tx, overdue, rules.ENGINE)
-            return self._recover(tx, require(tx, task_id), replacement_id)
+            record = require(tx, task_id)
+            if not record.state.requeued or record.state.status != "in_progress":
+                raise TaskStateError(
+                    f"task {record.spec.name} is not requeued, so there is nothing to recover"
+                )
+            placement = self._place(tx, record)
+            rules.check_takeable(record, supervised=placement.terms.supervised)
+            claims.check_unblocked(tx, record)
+            claims.check_due(tx, record)
+            if replacement_id is None:
+                return self._recover(tx, record, placement)
+            return self._grant(tx, record, _briefed(tx, replacement_id, record), placement.terms)
 
         return self._run("write", recover)
 
@@ -139,36 +150,17 @@ class Recovery:
     def start(self, tx: Tx, records: list[Record]) -> Iterator[Lease]:
         """Lease each of these ready or requeued tasks to a new agent: a `Dispatcher`'s grant."""
         for record in records:
+            placement = self._place(tx, record)
             if record.state.requeued:
                 # As a step of its own, so that a refusal leaves the rest of `tx` as it was.
-                yield self._run("write", self._recover, record, None)
+                yield self._run("write", self._recover, record, placement)
             else:
-                placement = self._place(tx, record)
                 agent = self._spawner.spawn(_spawn_spec(record, placement))
                 yield self._grant(tx, record, agent, replace(placement.terms, dedicated=True))
 
-    def _recover(self, tx: Tx, record: Record, replacement_id: str | None) -> Lease:
-        state = record.state
-        if not state.requeued or state.status != "in_progress":
-            raise TaskStateError(
-                f"task {record.spec.name} is not requeued, so there is nothing to recover"
-            )
-        placement = self._place(tx, record)
-        terms = placement.terms
-        rules.check_takeable(record, supervised=terms.supervised)
-        claims.check_unblocked(tx, record)
-        claims.check_due(tx, record)
-
-        if replacement_id is None:
-            agent = self._spawn_successor(tx, record, placement)
-        else:
-            agent = agents.require(tx, replacement_id)
-            if not agent.alive:
-                raise InvalidArguments(f"agent {agent.id} is dead; name a living one, or none")
-            saved = tx.ledger.payloads("checkpoint", [state.seq]).get(state.seq, "null")
-            known = agents.recall(tx, agent.id)
-            agents.remember(tx, agent.id, replace(known, checkpoint=json.decode(saved)))
-        return self._grant(tx, record, agent, replace(terms, dedicated=replacement_id is None))
+    def _recover(self, tx: Tx, record: Record, placement: Placement) -> Lease:
+        agent = self._spawn_successor(tx, record, placement)
+        return self._grant(tx, record, agent, replace(placement.terms, dedicated=True))
 
     def _grant(self, tx: Tx, record: Record, agent: Agent, terms: Terms) -> Lease:
         lease = self._graph.grant(tx, record, agent.id, terms)
@@ -205,6 +197,16 @@ class Recovery:
 
     def _place_here(self, tx: Tx, record: Record) -> Placement:
         return Placement(replace(self._graph.terms(tx, DEFAULT_TTL), policy=self._policy))
+
+
+def _briefed(tx: Tx, agent_id: str, record: Record) -> Agent:
+    """A living agent, which now has the task's checkpoint."""
+    agent, seq = agents.require(tx, agent_id), record.state.seq
+    if not agent.alive:
+        raise InvalidArguments(f"agent {agent.id} is dead; name a living one, or none")
+    checkpoint = json.decode(tx.ledger.payloads("checkpoint", [seq]).get(seq, "null"))
+    agents.remember(tx, agent.id, replace(agents.recall(tx, agent.id), checkpoint=checkpoint))
+    return agent
 
 
 def _spawn_spec(record: Record, placement: Placement) -> SpawnSpec:

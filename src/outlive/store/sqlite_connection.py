@@ -52,15 +52,27 @@ class SqliteConnection:
         self.run("PRAGMA cache_spill = OFF")
         self.run("PRAGMA temp_store = MEMORY")
         self.run(f"PRAGMA journal_size_limit = {16 << 20}")
+        if version < FORMAT_VERSION:
+            self._upgrade(version)
+        self._pin = wal_lock.pin(self._path, self)
+
+    def _upgrade(self, version: int) -> None:
+        """In one transaction, so that a kill leaves the old format or the new."""
+        script = "BEGIN;"
         for step in range(version + 1, FORMAT_VERSION + 1):
             path = os.path.join(os.path.dirname(__file__), "schema", f"sqlite-{step}.sql")
             with open(path, encoding="utf-8") as file:
-                script = f"BEGIN; {file.read()} PRAGMA user_version = {step}; COMMIT;"
-            try:
-                self._db.executescript(script)
-            except sqlite3.Error as error:
-                raise self._failure(error) from error
-        self._pin = wal_lock.pin(self._path, self)
+                script += file.read()
+        try:
+            self._db.executescript(script)
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+        if version == 1:
+            from outlive.store.upgrade import holds_with_kinds
+
+            self.update("states", "doc", holds_with_kinds(self.rows))
+        self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
+        self.run("COMMIT")
 
     @property
     def in_transaction(self) -> bool:

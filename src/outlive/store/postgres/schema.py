@@ -7,6 +7,7 @@ from outlive.model.errors import TaskStorageError
 from outlive.store.contract import FORMAT_VERSION, check_format
 from outlive.store.postgres.connection import PostgresConnection
 from outlive.store.postgres.wire import statement
+from outlive.store.upgrade import holds_with_kinds
 
 
 def prepare(db: PostgresConnection, *, create: bool) -> bool:
@@ -24,9 +25,14 @@ def prepare(db: PostgresConnection, *, create: bool) -> bool:
         # IF NOT EXISTS would ask for a privilege that the owner of a ready-made schema lacks.
         if not wire.ask("SELECT 1 FROM pg_namespace WHERE nspname = $1", db.schema):
             steps.append(f'CREATE SCHEMA "{db.schema}"')
-        for step in range(_version(db) + 1, FORMAT_VERSION + 1):
+        version = _version(db)  # another process may have done it meanwhile
+        for step in range(version + 1, FORMAT_VERSION + 1):
             steps += [*_script(step), f"UPDATE format SET version = {step}"]
-        wire.trip([statement(sql) for sql in (*steps, "COMMIT")], prepare=False)
+        kinds = [
+            statement("UPDATE states SET doc = $1 WHERE seq = $2", *row)
+            for row in (holds_with_kinds(wire.ask) if version == 1 else ())
+        ]
+        wire.trip([*map(statement, steps), *kinds, statement("COMMIT")], prepare=False)
     db.alone(
         statement(
             "INSERT INTO uptime SELECT pg_postmaster_start_time(), date_part('epoch', now())"

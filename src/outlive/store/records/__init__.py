@@ -4,6 +4,7 @@ A module here declares the records of one area. Their names and shapes are part 
 """
 
 from collections.abc import Iterable
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -54,6 +55,7 @@ class Kind(Generic[T]):
         tx.ledger.db.exclude(f"{self.name} {name}")
 
 
+@cache
 def declared() -> dict[str, Kind[Any]]:
     """Every kind, by its stored name."""
     modules = (import_module(f"{__name__}.{area}") for area in _AREAS)
