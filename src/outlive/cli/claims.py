@@ -143,13 +143,10 @@ def checkpoint_command(call: Call, state: str | None, task: str | None, claim: s
         print_json(saved.checkpoint)
         return
     value = read_json(state, "the checkpoint")
-    if task is None:
-        graph.save_checkpoint(reference, call.identity, value)
-    else:
+    if task is not None:
         call.check_exists(task)
-        graph.session.run_despite_damage(
-            lambda _: graph.save_checkpoint(graph.resolve(task), call.identity, value)
-        )
+        reference = graph.session.run_despite_damage(lambda _: graph.resolve(task))
+    graph.save_checkpoint(reference, call.identity, value)
     call.answer({"saved": True}, list)
 
 

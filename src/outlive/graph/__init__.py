@@ -15,6 +15,9 @@ messages     questions, answers, and what people tell a task
 redo         doing a completed task again
 adoption     taking in edits made to task files
 views        reading
+results      streaming completed tasks' results
+measures     how good a result is, and a task's params
+pruning      deleting what is kept for finished work; plan_removal deletes a plan
 heartbeat    renewing a runtime's leases in the background
 worker       graph.work
 signals      acting on Ctrl-C and SIGTERM from any thread

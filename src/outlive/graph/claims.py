@@ -17,7 +17,7 @@ from outlive.model.events import STARTS
 from outlive.model.state import Outcome, Record
 from outlive.model.task import Spec
 from outlive.model.values import quoted
-from outlive.store.records.graph import TASKS_ADDED
+from outlive.store.records.graph import OUSTED, TASKS_ADDED
 from outlive.store.session import Tx
 
 _MOST_NAMED = 10
@@ -90,10 +90,12 @@ def as_holder(tx: Tx, task_id: str, owner: str, ticket: Ticket | None) -> Record
         return leases.require_held(tx, ticket)
     record = require(tx, task_id)
     rules.check_owner(record, owner)
-    if record.state.lease is not None and record.state.epoch > 1:
+    if record.state.lease is not None:
         # A name stands for an epoch only if no earlier holder of this task had the same name.
-        history = tx.ledger.history(record.state, checkpoints=False)
-        if sum(event.kind in STARTS and event.actor == owner for event in history) > 1:
+        again = record.state.epoch > 1
+        history = tx.ledger.history(record.state, checkpoints=False) if again else []
+        starts = sum(event.kind in STARTS and event.actor == owner for event in history)
+        if starts > 1 or (record.spec.key and owner in (OUSTED.get(tx, task_id) or ())):
             raise LeaseLost(
                 f"{quoted(owner)} has held task {record.spec.name} more than once, so the name "
                 "does not show which lease this is; write through the lease or its claim"

@@ -5,12 +5,22 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from msgspec.structs import replace
 
 from outlive.agents import Agents
-from outlive.graph import claims, dispatch, leases, limits, messages, redo, shape, steering
+from outlive.graph import (
+    claims,
+    dispatch,
+    leases,
+    limits,
+    measures,
+    messages,
+    redo,
+    shape,
+    steering,
+)
 from outlive.graph.adoption import adopt
 from outlive.graph.completion import Completion
 from outlive.graph.lease import Lease
@@ -40,6 +50,9 @@ from outlive.store.contract import Mode
 from outlive.store.holders import Holders
 from outlive.store.session import Clock, Session, Tx
 from outlive.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from outlive.graph.results import Results
 
 T = TypeVar("T")
 
@@ -80,6 +93,11 @@ class Graph(Reader):
         self.policy = policy
         self.agents = Agents(session)
         self.ticket = ticket
+        self.picker: measures.Picker | None = None  # with one, `work` takes part in trials
+
+    @property
+    def own_claim(self) -> Ticket | None:
+        return self.ticket
 
     def __enter__(self) -> Self:
         return self
@@ -187,9 +205,37 @@ class Graph(Reader):
         text, actor = _message(message), check_name(by, "by")
 
         def again(tx: Tx, task: str) -> dict[str, Record]:
-            return redo.redo(tx, [task], actor, downstream=downstream, message=text)
+            old = require(tx, task)
+            made = redo.redo(tx, [old.spec.id], actor, downstream=downstream, message=text)
+            measures.mark_down(tx, old, actor, "redone")
+            return made
 
         return [record.task for record in self._steer("shape", again, task_id).values()]
+
+    def results(self, key: str | None = None, *, plan: str | None = None) -> "Results":
+        """Each completed task's `key`, `item` and `result`, streamed. A sweep gives its items'."""
+        from outlive.graph.results import Results
+
+        return Results(self, key, plan)
+
+    def measure(
+        self,
+        task_id: str,
+        quality: float | None = None,
+        cost: float | None = None,
+        *,
+        by: str = DEFAULT_IDENTITY,
+    ) -> None:
+        """Say how good a task's result is, from 0 to 1, and what it cost in dollars."""
+        actor = check_name(by, "by")
+        measures.check(quality, cost)
+        self._check_exists(task_id)
+
+        def measure(tx: Tx) -> None:
+            caller = self._attempt(tx)
+            measures.measure(tx, require(tx, task_id), actor, quality, cost, caller=caller)
+
+        self.session.run("write", measure)
 
     def set_limits(self, table: Mapping[str, Any]) -> None:
         """Define limits for tasks to use, as in `{"gpu": 2, "api": "20/s"}`."""
@@ -236,6 +282,7 @@ class Graph(Reader):
     def save_checkpoint(self, task_id: str, owner: str, state: Any) -> None:
         owner, doc = check_name(owner, "owner"), to_json(state, "the checkpoint")
         self._check_exists(task_id)
+        leases.sync_attempt_files()
 
         def save(tx: Tx) -> None:
             record = self._as_holder(tx, task_id, owner)
@@ -338,7 +385,7 @@ class Graph(Reader):
             return self.terms(tx, ttl)
 
         terms = self.session.run("write", enrol)
-        return Worker(self.session, owner, terms, want, batch, stop).run(handler)
+        return Worker(self.session, owner, terms, want, batch, stop, self.picker).run(handler)
 
     # For people only
 

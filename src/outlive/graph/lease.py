@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import json
 
-from outlive.graph import claims, leases, messages
+from outlive.graph import claims, leases, measures, messages
 from outlive.graph.completion import Completion
 from outlive.graph.leases import Ticket
 from outlive.model.errors import InvalidArguments, LeaseLost
@@ -73,6 +73,17 @@ class Lease:
         state = self.record.state
         return self._session.run("read", messages.of, state) if state.messages else []
 
+    @property
+    def params(self) -> dict[str, Any]:
+        """The params of the strategy that this attempt runs under."""
+        return self._session.run("read", measures.params_of, self.record.state)
+
+    def measure(self, quality: float | None = None, cost: float | None = None) -> None:
+        """Say how good the result is, from 0 to 1, and what it cost in dollars."""
+        self._session.run(
+            "write", lambda tx: measures.measure(tx, self._held(tx), self.owner, quality, cost)
+        )
+
     def ask(self, question: str) -> str:
         """A person's answer. Until there is one, this holds the task and raises `LeaseLost`."""
         answer = self._session.run("write", lambda tx: messages.ask(tx, self._held(tx), question))
@@ -83,6 +94,7 @@ class Lease:
     def save(self, state: Any) -> None:
         """Store a checkpoint, which any successor starts from."""
         doc = to_json(state, "the checkpoint")
+        leases.sync_attempt_files()
         self._session.run("lease", lambda tx: leases.save_checkpoint(tx, self._held(tx).state, doc))
         self._checkpoint = doc
 

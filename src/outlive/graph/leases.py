@@ -3,6 +3,7 @@
 import os
 from binascii import crc32
 from collections.abc import Container, Sequence
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from outlive.model import rules
 from outlive.model.errors import InvalidArguments, LeaseLost
 from outlive.model.state import CHARGED, Outcome, Record, State, Terms
 from outlive.model.values import is_id
+from outlive.store import disk
 from outlive.store.contract import Row
 from outlive.store.session import Tx, event
 
@@ -36,6 +38,9 @@ class Ticket(Struct, frozen=True, gc=False):
         if len(parts) != 3 or not is_id(parts[0]) or not _is_count(parts[1]):
             raise InvalidArguments("that is not a claim; pass the one that came with the lease")
         return cls(parts[0], int(parts[1]), parts[2])
+
+
+Claim = Ticket
 
 
 def _is_count(text: str) -> bool:
@@ -99,6 +104,16 @@ def start_landing(tx: Tx, granted: Record) -> bool:
     tx.ledger.save([rules.start_landing(state)])
     tx.log("landing", state, state.owner or rules.ENGINE)
     return True
+
+
+def sync_attempt_files() -> None:
+    """Under `outlive run`, put the attempt's files on disk before a checkpoint speaks of them.
+
+    Call it outside any transaction, since it can be slow.
+    """
+    if folder := os.environ.get("OUTLIVE_SYNC"):
+        with disk.storage_errors(), suppress(FileNotFoundError):
+            disk.sync_file_system(folder)
 
 
 def save_checkpoint(tx: Tx, state: State, doc: str) -> None:

@@ -11,7 +11,7 @@ from outlive.graph.lookup import require
 from outlive.model import rules
 from outlive.model.errors import TaskStateError
 from outlive.model.state import HoldKind, Outcome, Record, State
-from outlive.store.records.coding import PAUSES
+from outlive.store.records.coding import lift_pauses
 from outlive.store.session import Tx, event
 
 _WITH_PARENT = "it was held with its parent"
@@ -63,8 +63,8 @@ def release(tx: Tx, records: Sequence[Record], actor: str, *, fresh: bool = Fals
     tx.ledger.append([event(now, "retried", state, actor) for state in states])
     agents.forgive(tx, {state.owner for state in states if state.owner})
     lasts = [state.last for state in states if state.last and state.last.kind == "deferred"]
-    if profiles := {last.profile for last in lasts if last.profile}:
-        PAUSES.drop(tx, *profiles)
+    for profile in {last.profile for last in lasts if last.profile}:
+        lift_pauses(tx, profile)
     reach(tx, released)
     children = _unfinished_children(tx, released)
     release(tx, [child for child in children if child.state.hold == _WITH_PARENT], actor)

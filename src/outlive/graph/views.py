@@ -247,6 +247,7 @@ class BlockerResult(Struct, frozen=True):
     status: Status
     skipped: bool
     result: Any
+    sweep: str | None = None  # its key, if it stands for a sweep's items
 
 
 def blocker_results(tx: Tx, record: Record) -> list[BlockerResult]:
@@ -262,6 +263,7 @@ def blocker_results(tx: Tx, record: Record) -> list[BlockerResult]:
             each.state.status,
             each.state.skipped,
             json.decode(results.get(each.state.seq, "null")),
+            each.spec.key if each.spec.is_sweep else None,
         )
         for each in map(found.__getitem__, record.spec.blocked_by)
     ]

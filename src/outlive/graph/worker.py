@@ -14,9 +14,12 @@ from itertools import dropwhile
 from types import FrameType
 from typing import Any
 
+from msgspec.structs import replace
+
 from outlive.graph import dispatch, leases, signals
 from outlive.graph.heartbeat import Heartbeat
 from outlive.graph.lease import Lease
+from outlive.graph.measures import Picker
 from outlive.model.errors import (
     InvalidArguments,
     Later,
@@ -55,6 +58,7 @@ class Worker:
         want: Want,
         batch: int,
         stop: threading.Event | None = None,
+        picker: Picker | None = None,
     ) -> None:
         self._session = session
         self._owner, self._terms, self._want, self._batch = owner, terms, want, batch
@@ -64,6 +68,7 @@ class Worker:
         self._granted: list[tuple[Record, str | None]] = []  # in the last turn, committed or not
         self._dispatcher = dispatch.Dispatcher(self._grant, self._heartbeat, SURVEY_EVERY)
         self._completed = 0
+        self._picker, self._in_trial, self._trial_stale_at = picker, False, 0.0
         self._stop, self._signalled = stop, False
         self._turning = threading.Lock()  # a signal gives the leases back from another thread
 
@@ -172,8 +177,22 @@ class Worker:
             if record.state.restarts:
                 records = records[: n or 1]
                 break
-        self._granted = leases.grant(tx, records, self._owner, self._terms)
+        if (picker := self._trial_picker(tx)) is None:
+            self._granted = leases.grant(tx, records, self._owner, self._terms)
+            return self._granted
+        self._granted = []
+        for record in records:
+            strategy = picker.pick(tx, record)
+            terms = replace(self._terms, strategy=strategy.id if strategy else None)
+            self._granted += leases.grant(tx, [record], self._owner, terms)
         return self._granted
+
+    def _trial_picker(self, tx: Tx) -> Picker | None:
+        """The picker, if a trial was on at the last look."""
+        if self._picker is not None and time.monotonic() >= self._trial_stale_at:
+            self._in_trial = self._picker.in_trial(tx)
+            self._trial_stale_at = time.monotonic() + SURVEY_EVERY
+        return self._picker if self._in_trial else None
 
     def _reports(self, outcomes: list[Outcome]) -> list[dispatch.Report]:
         return [(lease.record, end) for lease, end in zip(self._taken, outcomes, strict=True)]

@@ -13,9 +13,9 @@ STARTS = ("claimed", "acquired")
 class Event(Struct, frozen=True):
     """One thing that happened.
 
-    `kind` is created, edited, removed, adopted, claimed, acquired, checkpoint, reported, held,
-    retried, message, afresh, landing, skipped, rejected, or one of the ways that an attempt ends
-    (`ENDINGS`).
+    `kind` is created, edited, removed, adopted, claimed, acquired, checkpoint, reported, landing,
+    held, retried, message, afresh, skipped, rejected, measured, or one of the ways that an attempt
+    ends (`ENDINGS`). An event of no task is pruned, trial_started or trial_ended.
     """
 
     seq: int

@@ -123,4 +123,10 @@ class TaskStore(Protocol):
     def check(self, adopt: Adopt, *, repair: bool) -> list[str]:
         """Describe what is damaged. With `repair`, mend it and say what was done."""
 
+    def size(self) -> int:
+        """The bytes that the ledger takes on its disk."""
+
+    def compact(self) -> None:
+        """Rewrite the ledger without its free space. Writers wait meanwhile."""
+
     def close(self) -> None: ...

@@ -3,7 +3,7 @@
 In a writing transaction, whatever reads a State locks it. Several are locked in `seq` order.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct, json
@@ -27,9 +27,10 @@ _object = json.Decoder(dict[str, Any]).decode
 _RECORDS = "SELECT t.doc, s.doc FROM states s JOIN tasks t ON t.seq = s.seq"
 _EVENTS = "SELECT seq, time, kind, task_id, epoch, actor, doc FROM events"
 _REPLACING = " ON CONFLICT (task, name) DO UPDATE SET doc = excluded.doc"
+_REWRITING = " ON CONFLICT (kind, name) DO UPDATE SET doc = excluded.doc"
 _NO_LIMIT = 2**62
 STEP = "step "  # how the name of a payload starts, if it is a step of a Python function
-_IS_STEP = "name >= 'step ' AND name < 'step!'"
+IS_STEP = "name >= 'step ' AND name < 'step!'"
 
 
 class Queue(Struct, frozen=True, gc=False):
@@ -309,13 +310,13 @@ class Ledger:
     def steps(self, tasks: list[int]) -> dict[int, dict[str, str]]:
         """Each task's stored steps, by name."""
         found: dict[int, dict[str, str]] = {}
-        sql = f"SELECT task, name, doc FROM payloads WHERE task IN ? AND {_IS_STEP}"
+        sql = f"SELECT task, name, doc FROM payloads WHERE task IN ? AND {IS_STEP}"
         for task, name, doc in self.db.rows(sql, tasks) if tasks else ():
             found.setdefault(task, {})[name.removeprefix(STEP)] = doc
         return found
 
     def step_names(self, task: int) -> list[str]:
-        sql = f"SELECT name FROM payloads WHERE task = ? AND {_IS_STEP} ORDER BY name"
+        sql = f"SELECT name FROM payloads WHERE task = ? AND {IS_STEP} ORDER BY name"
         return [name.removeprefix(STEP) for (name,) in self.db.rows(sql, task)]
 
     def put_steps(self, steps: dict[tuple[int, str], str]) -> None:
@@ -373,12 +374,12 @@ class Ledger:
 
     def put_document(self, kind: str, name: str, value: object) -> None:
         self.db.run(
-            "INSERT INTO documents (kind, name, doc) VALUES (?, ?, ?)"
-            " ON CONFLICT (kind, name) DO UPDATE SET doc = excluded.doc",
-            kind,
-            name,
-            encode(value),
+            f"INSERT INTO documents VALUES (?, ?, ?){_REWRITING}", kind, name, encode(value)
         )
+
+    def put_documents(self, kind: str, values: Mapping[str, object]) -> None:
+        rows = [(kind, name, encode(value)) for name, value in values.items()]
+        self.db.insert("documents", "kind, name, doc", rows, _REWRITING)
 
     def drop_documents(self, kinds: list[str], names: list[str]) -> None:
         self.db.run("DELETE FROM documents WHERE kind IN ? AND name IN ?", kinds, names)

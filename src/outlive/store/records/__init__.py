@@ -3,7 +3,7 @@
 A module here declares the records of one area. Their names and shapes are part of the format.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -46,6 +46,10 @@ class Kind(Generic[T]):
 
     def put(self, tx: "Tx", name: str, value: T) -> None:
         tx.ledger.put_document(self.name, name, value)
+
+    def put_many(self, tx: "Tx", values: Mapping[str, T]) -> None:
+        """In one statement. Read before putting any of these names again."""
+        tx.ledger.put_documents(self.name, values)
 
     def drop(self, tx: "Tx", *names: str) -> None:
         tx.ledger.drop_documents([self.name], list(names))

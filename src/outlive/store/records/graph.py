@@ -20,3 +20,4 @@ TASKS_ADDED = Kind("agent-made", int)  # by run: how many tasks its coding agent
 MESSAGES = Kind("messages", list[Message], of_task=True)
 LIMITS = Kind("limit", Limit)  # by name
 STARTS = Kind("starts", Starts)  # by a rate's name, and the host too if it counts each apart
+OUSTED = Kind("ousted", list[str])  # by a pruned task's id: holders who may not know they lost it
