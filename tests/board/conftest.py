@@ -37,6 +37,17 @@ class Board:
 
 
 @pytest.fixture
+def diamond(live):
+    """The ids of five tasks, by subject."""
+    start = live.create("start")
+    short = live.create("short", blocked_by=[start.id])
+    long = live.create("long", blocked_by=[start.id])
+    longer = live.create("longer", blocked_by=[long.id])
+    live.create("end", blocked_by=[short.id, longer.id])
+    return {task.subject: task.id for task in live.list()}
+
+
+@pytest.fixture
 def serve(cli):
     return lambda *options, **settings: Board(cli, *options, **settings)
 
@@ -46,9 +57,6 @@ def serve(cli):
 def browser():
     if not find_chromium():
         missing("Chromium")
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=30_000)
     with chromium() as browser:
         yield browser
 
@@ -56,16 +64,21 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Open a board. The test fails if its page throws, breaks its policy or asks anyone else."""
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=30_000)
     context = browser.new_context(viewport={"width": 1440, "height": 860})
     faults = []
 
-    def visit(board):
+    def visit(board, place="", width=None):
         page = context.new_page()
+        if width:
+            page.set_viewport_size({"width": width, "height": 760})
         origin = f"http://127.0.0.1:{board.port}/"
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("console", lambda m: "Failed to load" in m.text or faults.append(m.text))
         page.on("request", lambda r: r.url.startswith(origin) or faults.append(r.url))
-        page.goto(board.url)
+        page.goto(f"{board.url}#{place}" if place else board.url)
         return page
 
     yield visit

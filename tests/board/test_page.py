@@ -15,28 +15,11 @@ from outlive.graph import leases
 from outlive.graph.shape import Draft, reshape
 from outlive.model.state import Outcome
 from outlive.model.task import Spec, id_for
+from support.board import card, listed
 
 pytestmark = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>"
-
-
-def card(page, subject):
-    return page.locator(".card").filter(has=page.get_by_text(subject, exact=True))
-
-
-def listed(page):
-    return page.locator("#list .row > span")
-
-
-@pytest.fixture
-def diamond(live):
-    start = live.create("start")
-    short = live.create("short", blocked_by=[start.id])
-    long = live.create("long", blocked_by=[start.id])
-    longer = live.create("longer", blocked_by=[long.id])
-    live.create("end", blocked_by=[short.id, longer.id])
-    return {task.subject: task.id for task in live.list()}
 
 
 def test_a_kill_shows_as_a_crash_a_backoff_and_a_successor(cli, live, workspace, serve, visit):
@@ -60,6 +43,7 @@ def test_a_kill_shows_as_a_crash_a_backoff_and_a_successor(cli, live, workspace,
     assert "10%" not in log.text_content()
     os.kill(int(re.search(r"as (\d+)\.", log.text_content())[1]), signal.SIGKILL)
 
+    page.get_by_role("button", name="Go to attempt 2").click()
     expect(log).to_contain_text("attempt 2 from 41")
     crash = page.locator("#timeline .crash")
     expect(crash).to_have_attribute("title", re.compile("SIGKILL.*backoff of 0.5 s", re.DOTALL))
@@ -90,7 +74,7 @@ def test_held_and_orphaned_tasks_come_first_with_their_reasons(live, workspace, 
         holder.kill()
     expect(page.locator("#list .orphaned")).to_contain_text("bob, which claimed it, is gone")
     expect(listed(page)).to_have_text(["parked", "claimed", "ready"])
-    expect(page.locator("#list .held small")).to_have_text(MARKUP)
+    expect(page.locator("#list .held small")).to_have_text(f"user: {MARKUP}")
     expect(page).to_have_title(re.compile(r"^\(2\) 0 of 3 done"))
 
 
@@ -104,8 +88,8 @@ def test_hold_retry_and_skip_move_the_longest_path(live, diamond, serve, visit):
     page.get_by_role("button", name="Hold…").click()
     page.get_by_label("Reason").fill("not today")
     page.keyboard.press("Enter")
-    expect(page.locator("#detail-why")).to_have_text("not today")
-    page.get_by_role("button", name="Retry").click()
+    expect(page.locator("#detail-why")).to_have_text("Held by user: not today")
+    page.get_by_role("button", name="Retry", exact=True).click()
     expect(page.locator("#detail-phase")).to_have_text("blocked")
 
     page.get_by_role("button", name="Skip…").click()
@@ -130,8 +114,8 @@ def test_the_keyboard_reaches_search_graph_and_actions(diamond, serve, visit):
         expect(subject).to_have_text(reached)
     press("Enter")
     expect(page.get_by_role("button", name="Hold…")).to_be_enabled()
-    press("Tab")
-    press("Tab")
+    for _ in range(3):
+        press("Tab")
     expect(page.get_by_role("button", name="Hold…")).to_be_focused()
     press("Escape")
     expect(card(page, "end")).to_be_focused()
@@ -156,17 +140,6 @@ def test_a_task_shows_its_cost_and_result_in_light_and_dark(live, diamond, serve
     expect(body).to_have_css("background-color", dark)
     page.get_by_label("Switch between light and dark").click()
     expect(body).not_to_have_css("background-color", dark)
-
-
-def test_a_stopped_board_says_so(diamond, serve, visit):
-    board = serve()
-    page = visit(board)
-    expect(listed(page)).to_have_count(5)
-    board.process.terminate()
-    expect(page.locator("#problem")).to_contain_text("does not answer")
-    board.process.wait(30)
-    serve("--port", board.port)
-    expect(page.locator("#problem")).to_contain_text("Open the new address")
 
 
 def test_any_shape_of_ten_thousand_tasks_is_folded_and_searchable(live, serve, visit):

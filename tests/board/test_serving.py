@@ -10,6 +10,7 @@ import pytest
 import outlive
 from outlive.board.feed import Feed
 from support import wait_until
+from support.graphs import NOBODY
 
 one_store = pytest.mark.parametrize("store", ["files"], indirect=True)
 
@@ -24,6 +25,7 @@ def test_only_its_own_page_with_the_token_is_answered(live, serve):
         ("/", None),
         ("/api/changes", None),
         ("/api/task", None),
+        ("/api/causes", None),
         ("/api/log", None),
         ("/api/steer", {"action": "skip", "id": task.id}),
     ]
@@ -38,7 +40,7 @@ def test_only_its_own_page_with_the_token_is_answered(live, serve):
             {"headers": {"Origin": f"http://127.0.0.1:{board.port + 1}"}},
             {"headers": {"Origin": "null"}},
         ):
-            reply = board.request(path, body, seq=1, **wrong)
+            reply = board.request(path, body, id=task.id, **wrong)
             assert (reply.status, "secret" in reply.text) == (403, False), (path, wrong)
     assert live.get(task.id).status == "pending"
     assert board.request("/static/../app.py", token=None).status == 404
@@ -54,27 +56,40 @@ def test_a_bad_request_is_refused_with_its_cause(live, serve):
     task = live.create("a")
     board = serve()
     for path, body, query, status, cause in [
-        ("/api/task", None, {"seq": 9}, 404, "number 9"),
-        ("/api/task", None, {"seq": 2**70}, 400, "seq"),
+        ("/api/task", None, {"id": NOBODY}, 404, NOBODY),
+        ("/api/causes", None, {"seqs": [2**70]}, 400, "<="),
         ("/api/changes", None, {"since": "x"}, 400, "since"),
-        ("/api/log", None, {"id": "../../x", "epoch": 1}, 400, "id"),
+        ("/api/log", None, {"id": "../../x", "epoch": 1}, 404, "no task"),
+        ("/api/log", None, {"id": task.id, "epoch": 1}, 400, "no attempt"),
         ("/api/steer", b"\xff{", {}, 400, "malformed"),
         ("/api/steer", {"action": "remove", "id": task.id}, {}, 400, "remove"),
         ("/api/steer", {"action": "retry", "id": task.id}, {}, 409, "is not held"),
-        ("/api/steer", {"action": "hold", "id": task.id, "reason": "\0"}, {}, 400, "NUL"),
+        ("/api/steer", {"action": "hold", "id": task.id, "text": "\0"}, {}, 400, "NUL"),
         ("/api/steer", b" " * 100_001, {}, 400, "larger"),
     ]:
         assert cause in board.json(path, body, status, **query)["error"]["message"]
     assert [event.kind for event in live.events()] == ["created"]
 
 
+@one_store
+def test_a_retry_meant_for_an_earlier_attempt_is_refused(live, serve):
+    task, board = live.create("a"), serve()
+    live.acquire("w").fail()
+    retry = {"action": "retry", "id": task.id, "epoch": 1}
+    board.json("/api/steer", retry)
+    live.acquire("w").fail()
+    assert "has run again" in board.json("/api/steer", retry, 409)["error"]["message"]
+    assert live.entry(task.id).phase == "held"
+
+
 def test_steering_is_recorded_under_the_boards_identity(live, serve):
     task = live.create("a")
     board = serve("--as", "ada")
     for action in ("hold", "retry", "skip"):
-        board.json("/api/steer", {"action": action, "id": task.id, "reason": "why not"})
+        board.json("/api/steer", {"action": action, "id": task.id, "text": "why not"})
     assert [(e.kind, e.actor, e.data) for e in live.events()[1:]] == [
-        ("held", "ada", {"hold": "why not"}),
+        ("held", "ada", {"hold": "why not", "hold_kind": "person"}),
+        ("message", "ada", {"text": "why not"}),
         ("retried", "ada", {}),
         ("skipped", "ada", {"reason": "why not"}),
     ]
@@ -82,11 +97,11 @@ def test_steering_is_recorded_under_the_boards_identity(live, serve):
 
 @one_store
 def test_a_huge_result_is_cut_and_a_large_number_is_exact(live, serve):
-    live.create("a")
+    task = live.create("a")
     lease = live.acquire("w")
     lease.save({"n": 2**63 - 1})
     lease.complete("x" * 1_000_000)
-    detail = serve().json("/api/task", seq=1)
+    detail = serve().json("/api/task", id=task.id)
     assert str(2**63 - 1) in detail["checkpoint"]
     assert len(detail["result"]) < 60_000
     assert "cut here" in detail["result"]

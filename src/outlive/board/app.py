@@ -1,7 +1,7 @@
 """The routes. Those that touch the graph run in threads, so a slow store stalls no other."""
 
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 from starlette.applications import Starlette
@@ -12,9 +12,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from outlive.board.detail import log_tail, task_detail
+from outlive.board.actions import Action
+from outlive.board.detail import causes, task_detail
 from outlive.board.feed import Feed
 from outlive.board.guard import Guard
+from outlive.board.logs import open_log
+from outlive.evolution import read_evidence
 from outlive.model.errors import InvalidArguments, OutliveError
 from outlive.model.values import storable
 
@@ -31,18 +34,18 @@ class _Since(msgspec.Struct):
 
 
 class _Task(msgspec.Struct):
-    seq: Count
+    id: str
+
+
+class _Tasks(msgspec.Struct):
+    seqs: str  # a JSON list
 
 
 class _Log(msgspec.Struct):
     id: str
     epoch: Count
-
-
-class _Steer(msgspec.Struct, forbid_unknown_fields=True):
-    action: Literal["hold", "retry", "skip"]
-    id: str
-    reason: str = ""
+    reading: str = ""
+    since: Count = 0
 
 
 def make_app(feed: Feed, token: str, identity: str) -> ASGIApp:
@@ -55,27 +58,36 @@ def make_app(feed: Feed, token: str, identity: str) -> ASGIApp:
         return _json(feed.changes(-1 if since is None else since) | {"workspace": name})
 
     def task(request: Request) -> Response:
-        return _json(task_detail(feed.graph, _query(request, _Task).seq))
+        return _json(task_detail(feed.graph, _query(request, _Task).id))
+
+    def why(request: Request) -> Response:
+        seqs = msgspec.json.decode(_query(request, _Tasks).seqs, type=list[Count])
+        return _json(causes(feed.graph, seqs))
 
     def log(request: Request) -> Response:
         asked = _query(request, _Log)
-        return _json(log_tail(feed.graph, asked.id, asked.epoch))
+        opened = open_log(feed.graph, asked.id, asked.epoch)
+        return _json(opened.changes(asked.reading, asked.since))
+
+    def evidence(request: Request) -> Response:
+        return _json(feed.graph.session.run("read", read_evidence))
 
     async def steer(request: Request) -> Response:
         body = b""
         async for chunk in request.stream():
             if len(body := body + chunk) > _MOST_BODY:
                 raise InvalidArguments(f"the request is larger than {_MOST_BODY:,} bytes")
-        asked = msgspec.json.decode(body, type=_Steer)
-        reason = [asked.reason] if asked.reason.strip() and asked.action != "retry" else []
-        await run_in_threadpool(getattr(feed.graph, asked.action), asked.id, *reason, by=identity)
+        action: Action = msgspec.json.decode(body, type=Action)
+        await run_in_threadpool(action.do, feed.graph, identity)
         return _json({})
 
     routes = [
         Route("/", page),
         Route("/api/changes", changes),
         Route("/api/task", task),
+        Route("/api/causes", why),
         Route("/api/log", log),
+        Route("/api/evidence", evidence),
         Route("/api/steer", steer, methods=["POST"]),
         Mount("/static", StaticFiles(directory=STATIC)),
     ]

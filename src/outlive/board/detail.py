@@ -1,52 +1,91 @@
-"""One task in full, and its attempts' logs."""
+"""One task in full, and why a task is held."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from msgspec import json
+from msgspec import Struct, json
 from msgspec.structs import asdict
 
 from outlive.attempt import logs
-from outlive.graph import Graph, lookup
+from outlive.board.terminal import plain_lines
+from outlive.board.timeline import outcome_words
+from outlive.graph import Graph
+from outlive.model.events import STARTS, AttemptRecord, Event, attempts_in
+from outlive.run.status import to_type
 
 MOST_TEXT = 50_000  # characters of a description, checkpoint or result
-MOST_LOG = 64 * 1024
-MOST_ATTEMPTS = 100
+_LAST_BYTES = 8000
+_LAST_LINES = 8
+_MOST_LINE = 500
+_ATTEMPT_FACTS = ("worker", "host", "profile", "reason", "not_before", "cost", "tokens", "commit")
 
 
-def task_detail(graph: Graph, seq: int) -> dict[str, Any]:
+class Cause(Struct, frozen=True):
+    """What lies behind a task's hold, or its skip."""
+
+    by: str | None = None  # the person who did it
+    said: str | None = None  # and the reason that they gave
+    output: list[str] = []  # or else the last lines of the attempt that failed
+
+
+def causes(graph: Graph, seqs: Iterable[int]) -> dict[int, Cause]:
     with graph.session.transaction("read") as tx:
-        records = tx.ledger.records([seq])
-        if not records:
-            raise lookup.not_found(f"number {seq}")
-        task, attempts = graph.show(records[0].spec.id), graph.attempts(records[0].spec.id)
-    return (
-        asdict(task)
-        | {
-            "blocked_by": None,  # the page has them already
-            "description": _cut(task.description),
-            "checkpoint": _shown(task.checkpoint),
-            "result": _shown(task.result),
-            "cost": sum(attempt.facts.get("cost") or 0 for attempt in attempts),
-            "history": attempts[-MOST_ATTEMPTS:],
-            "earlier": max(0, len(attempts) - MOST_ATTEMPTS),
+        return {
+            record.state.seq: _cause(graph, tx.ledger.history(record.state, checkpoints=False))
+            for record in tx.ledger.records(seqs)
         }
-    )
 
 
-def log_tail(graph: Graph, task_id: str, epoch: int) -> dict[str, Any]:
-    attempt = next((each for each in graph.attempts(task_id) if each.epoch == epoch), None)
-    text = logs.tail(graph, attempt, MOST_LOG) if attempt else ""
-    return {"text": text, "cut": len(text.encode()) >= MOST_LOG}
+def task_detail(graph: Graph, task_id: str) -> dict[str, Any]:
+    with graph.snapshot():
+        task = graph.show(task_id)
+        history = graph.history(task_id, checkpoints=False)
+        cause = _cause(graph, history)
+    return asdict(task) | {
+        "blocked_by": None,  # the page has them already
+        "to_type": to_type(task),
+        "description": _cut(task.description),
+        "checkpoint": shown(task.checkpoint),
+        "result": shown(task.result),
+        "arguments": shown(task.arguments),
+        "children": None,
+        "cause": cause,
+        "history": [_brief(attempt) for attempt in attempts_in(history)],
+    }
 
 
-def _shown(value: object) -> str | None:
+def shown(value: object) -> str | None:
     """As text, since JavaScript would round a large integer."""
     if value is None:
         return None
     if isinstance(value, str):
-        return _cut(value)
+        text = _cut(value)
+        return "\n".join(plain_lines(text)) if "\x1b" in text or "\r" in text else text
     text = json.encode(value).decode()
     return _cut(text if len(text) > MOST_TEXT else json.format(text, indent=2))
+
+
+def _cause(graph: Graph, history: list[Event]) -> Cause:
+    for event in reversed(history):
+        if event.kind == "skipped" or event.data.get("hold_kind") == "person":
+            return Cause(event.actor, event.data.get("hold") or event.data.get("reason"))
+        if event.kind in ("failed", "gave_up", "crashed", "timeout"):
+            lines = plain_lines(logs.tail(graph, attempts_in(history)[-1], _LAST_BYTES))
+            return Cause(output=[line[-_MOST_LINE:] for line in lines[-_LAST_LINES:]])
+        if event.kind in ("held", "parked", "retried", *STARTS):
+            break
+    return Cause()
+
+
+def _brief(attempt: AttemptRecord) -> dict[str, Any]:
+    """An attempt without its log and checkpoint, so that a task with thousands still opens."""
+    facts = attempt.facts
+    return (
+        asdict(attempt)
+        | {name: facts.get(name) for name in _ATTEMPT_FACTS}
+        | {"facts": None, "words": outcome_words(attempt), "resumed": "checkpoint" in facts}
+        | {"logged": "worker" in facts or "log" in facts}
+    )
 
 
 def _cut(text: str) -> str:

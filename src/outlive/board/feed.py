@@ -6,15 +6,17 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from outlive.board.mirror import Mirror
 from outlive.graph import Graph
 from outlive.model.errors import OutliveError
 from outlive.model.values import storable
+from outlive.run.presence import live_runs
+from outlive.store.records.run import LiveRun
 from outlive.store.session import Tx
 
-PATIENCE = 5.0  # how long a page's request waits for a change
+PATIENCE = 2.0  # how long a request waits for a change. A page takes longer silence for trouble
 LOOK = 0.25  # a lease lapses silently, so the graph is read this often even if nothing is heard
 REST = 0.08  # between two reads, however busy the writers are
 
@@ -28,6 +30,7 @@ class Feed:
         self._mirror = Mirror()
         self._changed = threading.Condition()  # guards the mirror and all below
         self._problem: str | None = None
+        self._runs: list[LiveRun] = []
         self._skew = 0.0  # the store's clock, less this machine's
         self._waiting = 0  # requests
         self._asked = False  # since the last read, if only by a request that did not wait
@@ -49,6 +52,7 @@ class Feed:
             return asdict(self._mirror.since(since)) | {
                 "now": time.time() + self._skew,
                 "problem": self._problem,
+                "runs": self._runs,
             }
 
     def stop(self) -> None:
@@ -90,6 +94,9 @@ class Feed:
             with self._changed:
                 self._mirror.refresh(tx)
                 self._skew = tx.now() - time.time()
+                runs = [replace(run, seen=0) for run in live_runs(self.graph)]
+                self._mirror.version += runs != self._runs
+                self._runs = runs
 
         problem = None
         try:

@@ -6,32 +6,17 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from outlive.board.timeline import KINDS, MOST_SPANS, Span, Timeline, holder_name
+from outlive.board.rows import Row, row_of
+from outlive.board.timeline import KINDS, MOST_SPANS, Span, Timeline
 from outlive.graph import views
 from outlive.graph.views import Entry
 from outlive.model.events import Event
-from outlive.model.state import Phase
 from outlive.store.session import Tx
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 MOST_EVENTS = 50_000  # further behind than this, reading the tasks afresh is quicker
-_MOST_TEXT = 300
-
-
-class Row(Struct, frozen=True, array_like=True, gc=False):
-    """A task, as much of it as the graph and the list draw. Tasks are named by `seq`."""
-
-    seq: int
-    name: str
-    subject: str
-    plan: str | None
-    blockers: tuple[int, ...]
-    phase: Phase
-    note: str  # why it is in that phase, or who runs it
-    moment: float  # when its attempt started, or when its backoff ends
-    event: int  # its latest event, so that a page knows when to ask for the detail again
 
 
 class Changes(Struct, frozen=True):
@@ -123,6 +108,9 @@ class Mirror:
     def _read_changes(self, tx: Tx, cursor: int) -> None:
         ledger = tx.ledger
         events = ledger.events(cursor, None)
+        if any(event.kind == "pruned" for event in events):  # it names none of the tasks that went
+            self._read_all(tx, events[-1].seq)
+            return
         latest = {event.task_id: event for event in events if event.task_id}
         abandoned = {record.spec.id for record in views.abandoned(tx)}
         wanted = latest.keys() | abandoned | self._abandoned
@@ -137,6 +125,9 @@ class Mirror:
         # A completion logs nothing about the tasks that it unblocks.
         if done := [r.state.seq for r in found.values() if r.state.stage == "done"]:
             found |= {r.spec.id: r for r in ledger.records(set(ledger.dependents(done)))}
+        # Nor does a child's end, about the parent that waits for it.
+        if parents := {r.state.waiter.seq for r in found.values() if r.state.waiter}:
+            found |= {r.spec.id: r for r in ledger.records(parents)}
         self._seqs |= {id_: record.state.seq for id_, record in found.items()}
         spans = self._timeline.follow(events, self._seqs)
         self._store(tx, views.entries(tx, found.values()), spans, latest, removed)
@@ -157,7 +148,7 @@ class Mirror:
             state = entry.record.state
             was = self._rows.get(state.seq)
             event = latest[state.id].seq if state.id in latest else was.event if was else 0
-            changed |= self._rows.put(state.seq, self._row(entry, event), version)
+            changed |= self._rows.put(state.seq, row_of(entry, event, self._seqs), version)
         for span in (*spans, *self._timeline.correct(entries, tx.now())):
             changed |= self._spans.put((span.task, span.epoch), span, version)
         kept = self._spans.items
@@ -165,34 +156,3 @@ class Mirror:
         for key in list(islice(ended, max(0, len(kept) - MOST_SPANS))):
             del kept[key]
         self.version += changed
-
-    def _row(self, entry: Entry, event: int) -> Row:
-        spec, state = entry.record.spec, entry.record.state
-        note, moment = _standing(entry)
-        return Row(
-            state.seq,
-            spec.name,
-            spec.subject[:_MOST_TEXT],
-            spec.plan,
-            tuple([self._seqs[id_] for id_ in spec.blocked_by if id_ in self._seqs]),
-            entry.phase,
-            note[:_MOST_TEXT],
-            moment,
-            event,
-        )
-
-
-def _standing(entry: Entry) -> tuple[str, float]:
-    state = entry.record.state
-    match entry.phase:
-        case "running" if state.lease:
-            return holder_name(state.lease.terms.worker, state.owner), state.lease.started
-        case "running":
-            return state.owner or "", 0
-        case "requeued" if state.last:
-            return state.last.reason or state.last.kind, state.not_before
-        case "orphaned":
-            return f"the process of {state.owner}, which claimed it, is gone", 0
-        case "held":
-            return state.hold or "", 0
-    return "skipped" if state.skipped else "", 0

@@ -3,6 +3,7 @@
 import os
 import secrets
 import socket
+import zlib
 from collections.abc import Callable
 from contextlib import closing
 
@@ -12,6 +13,8 @@ from outlive.board.app import make_app
 from outlive.board.feed import Feed
 from outlive.graph import Graph
 from outlive.model.errors import InvalidArguments
+
+_USUAL_PORTS = range(20_000, 26_000)  # below those that systems hand out as free ones
 
 
 class _Server(uvicorn.Server):
@@ -29,11 +32,14 @@ class _Server(uvicorn.Server):
 
 
 def serve(
-    open_graph: Callable[[], Graph], port: int, identity: str, announce: Callable[[str], None]
+    open_graph: Callable[[], Graph],
+    port: int | None,
+    identity: str,
+    announce: Callable[[str], None],
 ) -> None:
     """Serve until a signal comes. `announce` gets the address, once it answers."""
     token = secrets.token_urlsafe(24)
-    with _listen(port) as listening, closing(Feed(open_graph)) as feed:
+    with closing(Feed(open_graph)) as feed, _listen(port, feed.graph.workspace.root) as listening:
         url = f"http://127.0.0.1:{listening.getsockname()[1]}/?token={token}"
         config = uvicorn.Config(
             make_app(feed, token, identity),
@@ -47,10 +53,14 @@ def serve(
         _Server(config, feed, lambda: announce(url)).run([listening])
 
 
-def _listen(port: int) -> socket.socket:
+def _listen(port: int | None, workspace: str) -> socket.socket:
+    """With no port given, the workspace's own, so that an open page finds a restarted board."""
+    usual = _USUAL_PORTS[zlib.crc32(os.fsencode(workspace)) % len(_USUAL_PORTS)]
     try:
-        listening = socket.create_server(("127.0.0.1", port))
+        listening = socket.create_server(("127.0.0.1", usual if port is None else port))
     except OSError as error:
+        if port is None:
+            return _listen(0, workspace)
         cause = os.strerror(error.errno or 0).lower()
         raise InvalidArguments(f"cannot listen on port {port}: {cause}; pick another") from error
     # Connections inherit this. Without it, each reply waits 40 ms for an acknowledgement.

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from outlive.graph.views import Entry
-from outlive.model.events import STARTS, AttemptRecord, Event, attempts_in
+from outlive.model.events import STARTS, AttemptRecord, Event, attempts_in, ending_in_words
 from outlive.model.state import ENDINGS
 
 KINDS = (*STARTS, *ENDINGS, "skipped")  # the events that start or end an attempt
@@ -26,6 +26,7 @@ class Span(Struct, frozen=True, omit_defaults=True, gc=False):
     ended: float | None = None
     outcome: str | None = None
     reason: str | None = None
+    words: str | None = None  # for the outcome, where they are not its name
     not_before: float | None = None
 
 
@@ -70,7 +71,7 @@ class Timeline:
                 span = replace(span, not_before=None if state.hold else state.not_before)
             else:
                 outcomes = {"done": "completed", "orphaned": "orphaned"}
-                span = replace(span, ended=now, outcome=outcomes.get(entry.phase, "revoked"))
+                span = replace(span, ended=now, outcome=outcomes.get(entry.phase, "stopped"))
             self._unended[state.id] = span
             spans.append(span)
         return spans
@@ -79,6 +80,11 @@ class Timeline:
 def holder_name(worker: str | None, owner: str | None) -> str:
     """A supervisor gives each attempt a new owner, so its worker is the name that lasts."""
     return f"worker {worker}" if worker else owner or ""
+
+
+def outcome_words(attempt: AttemptRecord) -> str | None:
+    words = attempt.outcome and ending_in_words(attempt.outcome, attempt.facts)
+    return None if words == attempt.outcome else words
 
 
 def _span(attempt: AttemptRecord, task: int) -> Span:
@@ -93,5 +99,6 @@ def _span(attempt: AttemptRecord, task: int) -> Span:
         attempt.ended,
         attempt.outcome,
         facts.get("reason", "")[:_MOST_REASON] or None,
+        outcome_words(attempt),
         facts.get("not_before"),
     )

@@ -10,9 +10,12 @@ from outlive.graph import open_graph
 
 @command("board", identity=True)
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]"
+    "--port",
+    type=click.IntRange(0, 65535),
+    metavar="N",
+    help="[default: the same one each time for this workspace, if it is free]",
 )
-def board_command(call: Call, port: int) -> None:
+def board_command(call: Call, port: int | None) -> None:
     """Serve a live page of the graph, to this machine only.
 
     It prints an address to open, and runs until Ctrl-C. Whoever has that address can read every

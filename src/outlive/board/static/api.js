@@ -12,4 +12,28 @@ export async function ask(path, query = {}, body = undefined) {
   throw Object.assign(new Error(message), { status: reply.status });
 }
 
+// For a view that shows something which it must ask for. It gives `{ value, error }` at once, as
+// last heard for that query, and asks again when the query or the `stamp` has changed.
+export function remote(path, onArrival) {
+  let known = {};
+  let asking = false;
+  return (query, stamp) => {
+    const key = JSON.stringify(query);
+    if (known.key !== key) known = { key };
+    if (asking || known.stamp === `${stamp}`) return known;
+    const mine = Object.assign(known, { stamp: `${stamp}` });
+    asking = true;
+    const heard = (value) => Object.assign(mine, { value, error: null });
+    const failed = (error) => {
+      mine.error = error.status && error.message; // or else the top of the page says what is wrong
+      setTimeout(() => (mine.stamp = null), 1000);
+    };
+    ask(path, query).then(heard, failed).then(() => {
+      asking = false;
+      onArrival();
+    });
+    return known;
+  };
+}
+
 export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -1,5 +1,7 @@
 // Making elements. Text only ever goes in as text.
 
+import { number } from "./words.js";
+
 export const $ = (selector) => document.querySelector(selector);
 
 export function el(tag, className = "", ...children) {
@@ -39,6 +41,20 @@ export function sync(parent, items, make, update) {
   if (focused !== document.activeElement && focused.isConnected) {
     focused.focus({ preventScroll: true });
   }
+}
+
+// Has a button show a long list a part at a time. `button.first(items, redraw)` gives the part.
+export function moreButton(button, limit) {
+  button.first = (items, redraw) => {
+    button.hidden = items.length <= limit;
+    setText(button, `${number(items.length - limit)} more…`);
+    button.onclick = () => {
+      limit += 150;
+      redraw();
+    };
+    return items.slice(0, limit);
+  };
+  return button;
 }
 
 // One path for each class of line, drawn in the order given.

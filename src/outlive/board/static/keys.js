@@ -1,38 +1,57 @@
 // The keyboard.
 
+import { cardBeside, graphCard } from "./charts/graph.js";
 import { $ } from "./dom.js";
-import { cardBeside, graphCard } from "./graph.js";
-import { CLEARED, rowBeside } from "./list.js";
-import { choose, state, taskAt } from "./state.js";
+import { firstListed, listRow, listedBeside } from "./list.js";
+import { CLEARED, choose, state, taskAt } from "./state.js";
+import { enlargeLog, logIsLarge } from "./task/log.js";
 
-function visit(button) {
-  button?.focus();
-  if (taskAt(button?.key)) choose({ selected: button.key });
+let trail = []; // the steps that ← and → have taken, so that the other arrow retraces them
+
+const within = (selector) => document.activeElement.closest(selector);
+
+function visit(task, elementOf) {
+  if (!task) return;
+  choose({ selected: task.seq });
+  elementOf(task.seq)?.focus();
+}
+
+function down(step) {
+  if (state.view !== "tasks") return false;
+  visit(listedBeside(step), listRow);
 }
 
 function along(step) {
-  if (document.activeElement.closest("#detail")) return false; // there, the arrows scroll
-  visit(document.activeElement.closest("#graph") ? cardBeside(step) : rowBeside(step));
+  if (within("#detail")) return false; // there, the arrows scroll
+  if (!within("#graph")) return down(step);
+  const card = cardBeside(step);
+  card?.focus();
+  visit(taskAt(card?.key), graphCard);
 }
 
 function across(side) {
-  const tasks = taskAt(state.selected)?.[side].filter((task) => task.inPlan);
-  if (!tasks?.length) return false;
+  const from = taskAt(state.selected);
+  const tasks = from?.[side].filter((task) => task.inPlan);
+  if (within("#detail") || state.view !== "tasks" || !tasks?.length) return false;
+  if (trail.at(-1)?.to !== from) trail = [];
+  if (tasks.includes(trail.at(-1)?.from)) return visit(trail.pop().from, graphCard);
   const unfinished = tasks.find((task) => task.phase !== "done");
-  const { seq } = tasks.find((task) => task.onPath) ?? unfinished ?? tasks[0];
-  choose({ selected: seq });
-  graphCard(seq).focus();
+  const to = tasks.find((task) => task.onPath) ?? unfinished ?? tasks[0];
+  trail.push({ from, to });
+  visit(to, graphCard);
 }
 
 function enter() {
   const focused = document.activeElement;
-  if (focused.key !== state.selected && focused !== document.body) return false;
+  const onSelected = within("#tasks") && focused.key === state.selected;
+  if (!taskAt(state.selected) || !(onSelected || focused === document.body)) return false;
   $("#detail").focus();
 }
 
 function escape() {
+  if (logIsLarge()) return enlargeLog(false);
   const { selected } = state;
-  const inside = document.activeElement.closest("#detail");
+  const inside = within("#detail");
   choose(taskAt(selected) ? { selected: null } : CLEARED);
   if (inside) graphCard(selected)?.focus();
 }
@@ -41,8 +60,8 @@ function escape() {
 const KEYS = {
   "/": () => $("#search").select(),
   "?": () => $("#keys").showModal(),
-  j: () => visit(rowBeside(1)),
-  k: () => visit(rowBeside(-1)),
+  j: () => down(1),
+  k: () => down(-1),
   ArrowDown: () => along(1),
   ArrowUp: () => along(-1),
   ArrowLeft: () => across("blockers"),
@@ -51,7 +70,7 @@ const KEYS = {
   Escape: escape,
 };
 
-const firstMatch = () => visit($("#list .row"));
+const firstMatch = () => visit(firstListed(), listRow);
 const SEARCH_KEYS = {
   Enter: firstMatch,
   ArrowDown: firstMatch,
@@ -64,7 +83,9 @@ const SEARCH_KEYS = {
 addEventListener("keydown", (event) => {
   const { target, key } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
-  if ($("dialog[open]") || (target.matches("select") && key !== "Escape")) return;
+  if (event.shiftKey && key.length > 1) return; // with an arrow, it selects text
+  if ($("dialog[open]") || target.matches("textarea")) return;
+  if (target.matches("select") && key !== "Escape") return;
   const act = (target === $("#search") ? SEARCH_KEYS : KEYS)[key];
   if (act && act() !== false) event.preventDefault();
 });

@@ -1,14 +1,16 @@
 // The list of tasks, with those that need a person first.
 
 import { $, el, setText, sync } from "./dom.js";
-import { choose, filtering, now, state } from "./state.js";
-import { number, timing } from "./words.js";
+import { fillRow, makeRow, shownPhase } from "./row.js";
+import { CLEARED, choose, filtering, state } from "./state.js";
+import { number } from "./words.js";
 
 const list = $("#list");
 const PAGE = 30;
 const SECTIONS = {
   "Needs you": ["held", "orphaned"],
   Running: ["running"],
+  "Landing queue": ["landing"],
   Requeued: ["requeued"],
   Ready: ["ready"],
   Blocked: ["blocked"],
@@ -16,25 +18,47 @@ const SECTIONS = {
 };
 const limits = {};
 
-export const CLEARED = { search: "", phases: new Set(), group: null };
+let sections = [];
 
-export function drawList() {
-  const byPhase = Map.groupBy(state.tasks, (task) => task.matches && task.phase);
-  const items = filtering() ? [filterNote(byPhase.get(false)?.length ?? 0)] : [];
-  for (const [title, phases] of Object.entries(SECTIONS)) {
-    const tasks = [].concat(...phases.map((phase) => byPhase.get(phase) ?? []));
-    if (!tasks.length) continue;
-    if (title === "Done") tasks.reverse();
+function sectionsOf(tasks) {
+  // A sweep's row stands for its items, but for those that need a person or are looked for.
+  const apart = (task) => !task.sweep || task.phase === "held" || task.seq === state.selected;
+  const rows = filtering() ? tasks : tasks.filter(apart);
+  const byPhase = Map.groupBy(rows, (task) => (task.traits.landing ? "landing" : shownPhase(task)));
+  byPhase.get("done")?.reverse();
+  const found = Object.entries(SECTIONS).map(([title, phases]) => {
+    return { title, tasks: phases.flatMap((phase) => byPhase.get(phase) ?? []) };
+  });
+  if (!state.search.trim()) return found;
+  const ranked = found.flatMap((section) => section.tasks).sort((a, b) => b.score - a.score);
+  return [{ title: "Matches", tasks: ranked }];
+}
+
+export function drawList({ reveal = false } = {}) {
+  const matches = state.tasks.filter((task) => task.matches);
+  const items = [filtering() && filterNote(matches.length), elsewhereNote()].filter(Boolean);
+  sections = sectionsOf(matches).filter(({ tasks }) => tasks.length);
+  for (const { title, tasks } of sections) {
+    // Of a long section, the first rows show, and those around the selected task.
     const limit = limits[title] ?? PAGE;
-    items.push({ key: title, title, count: tasks.length });
-    items.push(...tasks.slice(0, limit).map((task) => ({ key: task.seq, task })));
-    if (tasks.length > limit) {
+    const at = tasks.findIndex((task) => task.seq === state.selected);
+    const from = Math.max(limit, at - PAGE / 2);
+    const to = at < limit ? limit : at + PAGE / 2;
+    const rows = (some) => some.map((task) => ({ key: task.seq, task }));
+    const more = (key, count, upTo) => {
       const act = () => {
-        limits[title] = limit + 5 * PAGE;
+        limits[title] = upTo;
         drawList();
       };
-      items.push({ key: `more ${title}`, text: `${number(tasks.length - limit)} more…`, act });
-    }
+      return count > 0 ? [{ key: `${key} ${title}`, text: `${number(count)} more…`, act }] : [];
+    };
+    items.push(
+      { key: title, title, count: tasks.length },
+      ...rows(tasks.slice(0, limit)),
+      ...more("between", from - limit, limit + 5 * PAGE),
+      ...rows(tasks.slice(from, to)),
+      ...more("after", tasks.length - to, to + 5 * PAGE),
+    );
   }
   const rows = items.filter((item) => item.task);
   const tabStop = rows.find((item) => item.key === state.selected) ?? rows[0];
@@ -48,15 +72,23 @@ export function drawList() {
       element.onclick = item.act;
     }
   });
+  if (reveal && state.selected === null) list.scrollTop = filtering() ? 0 : list.scrollTop;
+  else if (reveal) listRow(state.selected)?.scrollIntoView({ block: "nearest" });
 }
 
-function filterNote(unmatched) {
+function filterNote(count) {
   const { group, tasks } = state;
   const [first, last] = group ? [number(group.first + 1), number(group.last + 1)] : [];
   const layers = first === last ? `layer ${first}` : `layers ${first}–${last}`;
   const where = group ? ` in ${layers}` : "";
-  const text = `${number(tasks.length - unmatched)} of ${number(tasks.length)}${where}. Show all`;
-  return { key: "filter", text, act: () => choose(CLEARED) };
+  const text = `${number(count)} of ${number(tasks.length)}${where}. Show all`;
+  return { key: "filter", text, act: () => choose({ ...CLEARED, plan: state.plan }) };
+}
+
+function elsewhereNote() {
+  const count = state.needy.filter((task) => !task.inPlan).length;
+  const text = `${number(count)} in other plans ${count === 1 ? "needs" : "need"} you`;
+  return count && { key: "elsewhere", text, act: () => choose({ view: "inbox" }) };
 }
 
 function make({ task, title }) {
@@ -64,27 +96,16 @@ function make({ task, title }) {
   return title ? el("h2", "", title, el("span")) : el("button", "more");
 }
 
-export const makeRow = () => el("button", "", el("i", "mark"), el("span"), el("time"), el("small"));
-
-export function fillRow(row, task) {
-  const [, label, time, note] = row.children;
-  row.className = `row ${task.phase}`;
-  row.task = task;
-  row.ariaCurrent = task.seq === state.selected;
-  row.title = `${task.label}\n${task.name}: ${task.phase}`;
-  row.onclick = () => choose({ selected: task.seq });
-  setText(label, task.label);
-  setText(time, timing(task, now()));
-  setText(note, task.note);
-}
-
 export function tickList() {
-  for (const row of list.querySelectorAll(".running, .requeued")) fillRow(row, row.task);
+  for (const row of list.querySelectorAll(".row:is(.running, .requeued)")) fillRow(row, row.task);
 }
 
-// The row after (1) or before (-1) the selected one.
-export function rowBeside(step) {
-  const rows = [...list.querySelectorAll(".row")];
-  const at = rows.findIndex((row) => row.key === state.selected);
-  return at < 0 ? rows[0] : rows[at + step];
+export const listRow = (seq) => [...list.children].find((row) => row.key === seq);
+export const firstListed = () => sections[0]?.tasks[0];
+
+// The task after (1) or before (-1) the selected one, whether or not it has a row yet.
+export function listedBeside(step) {
+  const tasks = sections.flatMap((section) => section.tasks);
+  const at = tasks.findIndex((task) => task.seq === state.selected);
+  return at < 0 ? tasks[0] : tasks[at + step];
 }

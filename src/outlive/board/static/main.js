@@ -1,70 +1,60 @@
 // The page. Changes flow one way: from the server or the reader, into state.js, out to the views.
 //
-//   header, list, graph, timeline, detail   the views
-//   fold, layout                            what of the graph is drawn, and where
-//   log, steer                              the parts of the detail that talk to the server
-//   keys, api, dom, words                   the keyboard, requests, elements, wording
+//   state, search, address    what is known and chosen, what a search finds, and the address
+//   connection, api, causes   asking the server
+//   header, list, row         the top of the page, the list, and one task as a line
+//   charts/                   the graph (fold and layout say what is drawn where) and the timeline
+//   task/                     the chosen task: its detail, attempts and log
+//   pages/                    what takes the place of the list and charts: the inbox and so on
+//   actions                   the buttons that change something
+//   keys, dom, words          the keyboard, elements, wording
 
-import { ask, sleep } from "./api.js";
-import { drawDetail } from "./detail.js";
-import { $, setText } from "./dom.js";
-import { drawGraph } from "./graph.js";
+import { restorePlace } from "./address.js";
+import { drawGraph } from "./charts/graph.js";
+import { drawTimeline } from "./charts/timeline.js";
+import { follow } from "./connection.js";
+import { $ } from "./dom.js";
 import { drawHeader } from "./header.js";
 import "./keys.js";
 import { drawList, tickList } from "./list.js";
-import { changes, state, take } from "./state.js";
-import { drawTimeline } from "./timeline.js";
+import { drawInbox } from "./pages/inbox.js";
+import { drawStrategies } from "./pages/strategies.js";
+import { changes, state } from "./state.js";
+import { drawDetail } from "./task/detail.js";
 
 const TICK = 500;
-const PAUSE = 150;
+
+function drawTasks(choices) {
+  const reveal = ["selected", "search", "phases", "group", "view"].some((key) => key in choices);
+  drawList({ reveal });
+  // The graph takes the room that the timeline leaves.
+  drawTimeline({ reveal });
+  drawGraph({ reveal });
+}
+
+const VIEWS = { tasks: drawTasks, inbox: drawInbox, strategies: drawStrategies };
 
 function draw(choices = {}) {
   if (state.version === null) return;
   drawHeader();
-  const empty = !state.tasks.length;
+  const empty = !state.tasks.length && state.view === "tasks";
   $("#empty").hidden = !empty || !$("#problem").hidden;
   $("main").hidden = empty;
   if (empty) return;
-  drawList();
-  // The graph takes the room that these two leave.
+  document.body.dataset.view = state.view;
+  document.body.classList.toggle("searching", Boolean(state.search.trim()));
+  for (const view in VIEWS) $(`#${view}`).hidden = view !== state.view;
   drawDetail();
-  drawTimeline();
-  drawGraph({ reveal: "selected" in choices });
-}
-
-function report(problem) {
-  $("#problem").hidden = !problem;
-  setText($("#problem"), problem ?? "");
-}
-
-async function follow() {
-  for (;;) {
-    const since = state.version === null ? {} : { since: state.version };
-    const update = await ask("changes", since).catch((error) => ({ error }));
-    document.body.classList.toggle("stale", Boolean(update.error || update.problem));
-    if (update.error?.status === 403) {
-      return report("This board has been restarted. Open the new address that it printed.");
-    }
-    if (update.error) {
-      report("The board does not answer, so this is how things last stood. Is it still running?");
-      await sleep(1000);
-      continue;
-    }
-    const started = performance.now();
-    report(update.problem);
-    setText($("#workspace"), update.workspace);
-    take(update);
-    // However large and busy the graph, leave the processor to the run.
-    await sleep(Math.max(PAUSE, update.whole ? 0 : 3 * (performance.now() - started)));
-  }
+  VIEWS[state.view](choices);
 }
 
 changes.addEventListener("change", ({ detail }) => draw(detail));
 addEventListener("resize", () => draw());
 setInterval(() => {
-  if (document.hidden || !state.tasks.length || document.body.matches(".stale")) return;
-  tickList();
+  if (document.hidden || $("main").hidden || document.body.matches(".stale")) return;
   drawDetail();
+  if (state.view !== "tasks") return VIEWS[state.view]();
+  tickList();
   if (state.counts.running || state.counts.requeued || Number($("#range").value)) drawTimeline();
 }, TICK);
-follow();
+follow(restorePlace);

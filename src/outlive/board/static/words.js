@@ -18,6 +18,22 @@ const days = new Intl.DateTimeFormat("en-GB", { day: "numeric", month: "short" }
 export const clock = (moment) => times.format(moment * 1000);
 export const day = (moment) => days.format(moment * 1000);
 
+export const total = (counts) => Object.values(counts).reduce((sum, count) => sum + count, 0);
+
+// How far a sweep's items have come.
+export function progressOf(items) {
+  const active = ["held", "running", "requeued"].filter((phase) => items[phase]);
+  const done = `${number(items.done ?? 0)} of ${plural(total(items), "item")} done`;
+  return [done, ...active.map((phase) => `${number(items[phase])} ${phase}`)].join(", ");
+}
+
+// A task's phase, and what more there is to say of it in a word.
+export function standingOf({ phase, traits }) {
+  if (traits.landing) return "landing";
+  if (traits.rejected) return "rejected";
+  return phase === "held" && traits.hold_kind ? `held: ${traits.hold_kind}` : phase;
+}
+
 // The part of a task's standing that moves with the time.
 export function timing(task, now) {
   if (task.phase === "running") return task.moment ? duration(now - task.moment, 0) : "";
@@ -34,13 +50,4 @@ export function toneOf(outcome) {
   return [...CRASHES, "failed", "gave_up"].includes(outcome) ? "held" : "blocked";
 }
 
-export const outcomeName = (outcome) => outcome?.replace("_", " ") ?? "running";
-
-// A terminal's colours, cursor moves and titles.
-const ESCAPES = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))/g;
-
-// A program's output as a terminal would leave it: a progress bar shows only its last state.
-export function plain(output) {
-  const lines = output.replace(ESCAPES, "").trimEnd().split("\n");
-  return lines.map((line) => line.split("\r").findLast(Boolean) ?? "").join("\n");
-}
+export const outcomeName = ({ words, outcome }) => words ?? outcome ?? "running";

@@ -1,10 +1,11 @@
 // The graph: cards in layers from left to right, with their edges.
 
-import { $, curve, drawBar, drawLines, el, place, setText, sync } from "./dom.js";
+import { $, curve, drawBar, drawLines, el, place, setText, sync } from "../dom.js";
+import { firstListed } from "../list.js";
 import { fold } from "./fold.js";
 import { layOut } from "./layout.js";
-import { PHASES, choose, state } from "./state.js";
-import { number, plural } from "./words.js";
+import { PHASES, choose, filtering, state, taskAt } from "../state.js";
+import { number, plural } from "../words.js";
 
 const view = $("#graph");
 const sheet = view.firstElementChild;
@@ -31,6 +32,7 @@ export function drawGraph({ reveal = false } = {}) {
   sheet.style.cssText = `width:${lefts.at(-1).right + MARGIN}px;height:${height}px;zoom:${scale}`;
 
   const selected = units.find((unit) => unit.key === state.selected);
+  const near = neighbours(taskAt(state.selected));
   const first = (...phases) => units.find(({ task }) => phases.includes(task?.phase));
   const active = first("running") ?? first("held", "orphaned", "requeued") ?? first("ready");
   const tabStop = selected ?? active ?? units[0];
@@ -39,6 +41,8 @@ export function drawGraph({ reveal = false } = {}) {
     place(card, left, MARGIN + unit.y - unit.height / 2, right - left, unit.height);
     card.tabIndex = unit === tabStop ? 0 : -1;
     (unit.task ? fillCard : fillGroup)(card, unit);
+    const matches = unit.task?.matches ?? unit.matches;
+    card.classList.toggle("dim", !matches && unit !== selected && !near.has(unit));
     unit.card = card;
   });
   drawEdges(folded.edges, lefts);
@@ -48,8 +52,14 @@ export function drawGraph({ reveal = false } = {}) {
   setText($("#folded"), hidden ? `${shape}, ${number(hidden)} folded` : shape);
   $("#path").hidden = !state.path.length;
   setText($("#path span"), `longest remaining path: ${plural(state.path.length, "task")}`);
-  if (reveal && selected) bringIntoView(selected.card);
-  else if (following && !selected && active) bringIntoView(active.card);
+  const wanted = taskAt(state.selected) ?? (filtering() && firstListed());
+  if (reveal && wanted?.inPlan) bringIntoView([wanted.unit, ...neighbours(wanted)]);
+  else if (following && !wanted && active) keepUpWith(active.card);
+}
+
+function neighbours(task) {
+  const tasks = task?.inPlan ? [...task.blockers, ...task.dependents] : [];
+  return new Set(tasks.filter((each) => each.inPlan).map((each) => each.unit));
 }
 
 // Each column is as wide as its text. To fit them all, text wraps, and then everything shrinks a
@@ -100,7 +110,6 @@ function makeCard({ task }) {
 function fillCard(card, { task }) {
   card.className = `card ${task.phase}`;
   card.classList.toggle("on-path", task.onPath);
-  card.classList.toggle("dim", !task.matches);
   card.ariaCurrent = task.seq === state.selected;
   card.ariaLabel = `${task.label}, ${task.phase}`;
   card.title = `${task.label}\n${task.name}: ${task.phase}${task.note ? `, ${task.note}` : ""}`;
@@ -108,15 +117,16 @@ function fillCard(card, { task }) {
   setText(card.lastChild, task.label);
 }
 
-function fillGroup(card, { size, first, last, counts, matches }) {
+function fillGroup(card, { size, first, last, counts, sweep }) {
   const [title, more, bar] = card.children;
   const phases = PHASES.filter((phase) => counts[phase]);
   const shares = phases.map((phase) => `${number(counts[phase])} ${phase}`);
-  card.className = matches ? "group" : "group dim";
+  card.className = "group";
   card.title = `${shares.join(", ")}\nClick to list them`;
-  card.onclick = () => choose({ group: { first, last } });
+  card.onclick = () => choose(sweep ? { selected: sweep.seq } : { group: { first, last } });
   const whole = last > first || size === state.layers[first].length;
-  setText(title, whole ? plural(size, "task") : `${number(size)} more`);
+  const tasks = whole ? plural(size, "task") : `${number(size)} more`;
+  setText(title, sweep ? plural(size, "item") : tasks);
   const summary = phases.length > 1 ? shares[0] : `all ${phases[0]}`;
   setText(more, last > first ? `in ${plural(last - first + 1, "layer")}` : summary);
   drawBar(bar, counts);
@@ -138,9 +148,25 @@ function drawEdges(edges, lefts) {
   drawLines(svg, lines);
 }
 
-function bringIntoView(card) {
+// Scroll as little as shows the first unit, and as many of the others as fit beside it.
+function bringIntoView(units) {
+  const outer = view.getBoundingClientRect();
+  const boxes = units.map((unit) => unit.card.getBoundingClientRect());
+  const shift = (start, end, room) => {
+    let [low, high] = [boxes[0][start] - 6, boxes[0][end] + 6];
+    for (const box of boxes) {
+      const wider = [Math.min(low, box[start] - 6), Math.max(high, box[end] + 6)];
+      if (wider[1] - wider[0] <= room) [low, high] = wider;
+    }
+    return Math.min(low - outer[start], Math.max(0, high - outer[start] - room));
+  };
+  view.scrollLeft += shift("left", "right", view.clientWidth);
+  view.scrollTop += shift("top", "bottom", view.clientHeight);
+}
+
+function keepUpWith(card) {
   const [inner, outer] = [card.getBoundingClientRect(), view.getBoundingClientRect()];
-  if (inner.left < outer.left || inner.right > outer.right - (following ? outer.width / 3 : 0)) {
+  if (inner.left < outer.left || inner.right > outer.right - outer.width / 3) {
     view.scrollLeft += inner.left - outer.left - outer.width / 4;
   }
   if (inner.top < outer.top || inner.bottom > outer.bottom) {

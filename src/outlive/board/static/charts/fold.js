@@ -1,8 +1,8 @@
 // Choosing what of the graph to draw. What cannot be read is folded into groups.
 //
-// The result is columns of units. A unit is one task, or a group of tasks.
+// The result is columns of units. A unit is one task, or a group such as a sweep's items.
 
-import { PHASES, filtering, state, taskAt } from "./state.js";
+import { PHASES, filtering, state, taskAt } from "../state.js";
 
 const SMALL = 150; // a graph of up to this many tasks is folded only where a layer is very wide
 const WIDE = 24;
@@ -13,7 +13,7 @@ const [NEIGHBOUR, MATCH, OTHER] = [10, 20, 30];
 
 export function fold(rows) {
   const { layers, tasks } = state;
-  const small = tasks.length <= SMALL;
+  const small = tasks.filter((task) => !task.sweep).length <= SMALL;
   const rank = ranking();
   const most = small ? WIDE : rows;
   const open = small || layers.length <= FEW_LAYERS ? null : openLayers(rank, most);
@@ -62,7 +62,15 @@ function openLayers(rank, rows) {
 }
 
 function foldLayer(n, rows, samples, rank) {
-  const layer = state.layers[n];
+  const apart = (task) => task.seq === state.selected || (state.search.trim() && task.matches);
+  const bySweep = Map.groupBy(state.layers[n], (task) => (apart(task) ? null : task.sweep));
+  const sweeps = [...bySweep].filter(([sweep]) => sweep).map(([sweep, items]) => {
+    return Object.assign(group(items, n, n), { key: `sweep ${sweep.seq} ${n}`, sweep });
+  });
+  return [...foldTasks(bySweep.get(null) ?? [], n, rows, samples, rank), ...sweeps];
+}
+
+function foldTasks(layer, n, rows, samples, rank) {
   if (layer.length <= rows) return layer.map(single);
   // The path's task always shows, or the path would seem to break.
   const byRank = Map.groupBy(layer, (task) => (task.onPath ? 0 : rank(task)));

@@ -1,8 +1,9 @@
 // The timeline: a lane for each worker, and a line from each broken attempt to its successor.
 
-import { $, drawLines, el, place, setText, sync } from "./dom.js";
-import { choose, now, state, taskAt } from "./state.js";
-import { CRASHES, clock, day, duration, outcomeName, plural, toneOf } from "./words.js";
+import { $, drawLines, el, place, setText, sync } from "../dom.js";
+import { choose, filtering, now, state, taskAt } from "../state.js";
+import { CRASHES, clock, day, duration, outcomeName, plural, toneOf } from "../words.js";
+import { BAR, lanesOf } from "./lanes.js";
 
 const view = $("#timeline");
 const sheet = view.firstElementChild;
@@ -10,16 +11,13 @@ const [names, svg, bars] = sheet.children;
 const range = $("#range");
 
 const [LEFT, RIGHT] = [124, 18]; // the room beside the bars
-const [ROW, BAR] = [31, 18];
-const MOST_LANES = 64;
-const MOST_ROWS = 4; // in one lane, for attempts that overlap
 const LULL = 300; // seconds with nothing running that set two runs apart
 const STEPS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
 
 let zoom = null;
 let timeAt = () => 0;
 
-export function drawTimeline() {
+export function drawTimeline({ reveal = false } = {}) {
   const present = now();
   const spans = [...state.spans.values()].filter((span) => taskAt(span.task)?.inPlan);
   spans.sort((a, b) => a.started - b.started);
@@ -37,7 +35,7 @@ export function drawTimeline() {
 
   const shown = spans.filter((span) => span.started <= to && reach(span) >= from);
   for (const span of shown) span.clipped = span.end > to;
-  const lanes = lanesOf(shown);
+  const lanes = lanesOf(shown, x, from);
   const height = lanes.reduce((sum, lane) => sum + lane.height, 0);
   sheet.style.height = `${height}px`;
   $("#no-attempts").hidden = lanes.length > 0;
@@ -53,10 +51,17 @@ export function drawTimeline() {
     setText(element, tick.text);
   });
   const lines = { grid: ticks.map((tick) => `M${Math.round(x(tick.key)) + 0.5} 0V${height}`) };
-  const visible = (row) => row.filter((span) => span.end >= from);
-  const items = lanes.flatMap((lane) => lane.rows.flatMap((row) => barsOf(visible(row), x)));
-  sync(bars, items, () => el("button", "", el("span")), fillBar);
+  sync(bars, lanes.flatMap((lane) => lane.bars), () => el("button", "", el("span")), fillBar);
   drawLines(svg, Object.assign(lines, breaks(shown, x, from)));
+  if (reveal) revealAttempt(spans.findLast((span) => span.task === state.selected), shown);
+}
+
+// Scroll to the selected task's last attempt, or else to the first that the filters match.
+function revealAttempt(chosen, shown) {
+  const span = chosen ?? (filtering() && shown.find(({ task }) => taskAt(task).matches));
+  if (!span?.y) return;
+  const seen = span.y - BAR >= view.scrollTop && span.y + BAR <= view.scrollTop + view.clientHeight;
+  if (!seen) view.scrollTop = span.y - view.clientHeight / 2;
 }
 
 // When its backoff ended, or will end. A person can cut it short.
@@ -83,53 +88,14 @@ function period(spans, present) {
   return [from, from + Math.max((to - from) * 1.01, live ? 5 : 0.5)];
 }
 
-function lanesOf(spans) {
-  const hosts = new Set(spans.map((span) => span.host).filter(Boolean));
-  const laneOf = ({ worker, host }) => (host ? `${worker} on ${host}` : worker);
-  const lanes = [...Map.groupBy(spans, laneOf)].map(([key, attempts]) => {
-    const name = hosts.size > 1 ? key : attempts[0].worker;
-    return { key, name, attempts, end: Math.max(...attempts.map((span) => span.end)) };
-  });
-  lanes.sort((a, b) => b.end - a.end).splice(MOST_LANES);
-  lanes.sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-  let top = 0;
-  for (const lane of lanes) {
-    lane.rows = [];
-    for (const span of lane.attempts) {
-      let n = lane.rows.findIndex((row) => row.at(-1).end <= span.started);
-      if (n < 0) n = Math.min(lane.rows.length, MOST_ROWS - 1);
-      (lane.rows[n] ??= []).push(span);
-      span.y = top + n * ROW + 5 + BAR / 2;
-    }
-    top += lane.height = lane.rows.length * ROW;
-  }
-  return lanes;
-}
-
-// Attempts that ended alike, and cannot be told apart at this scale, become one bar.
-function barsOf(spans, x) {
-  const items = [];
-  for (const span of spans) {
-    const [left, right, last] = [x(span.started), x(span.end), items.at(-1)];
-    const tiny = right - left < 4 || (last && left < last.right - 2);
-    const plain = span.task !== state.selected && !span.resumed;
-    const look = plain && tiny && `${span.outcome} ${taskAt(span.task).matches}`;
-    if (look && last?.look === look && left - last.right < 2) {
-      last.right = Math.max(last.right, right);
-      last.count++;
-    } else items.push({ key: `${span.task}.${span.epoch}`, span, left, right, look, count: 1 });
-  }
-  return items;
-}
-
-function fillBar(bar, { span, left, right, count }) {
+function fillBar(bar, { span, left, right, count, mark, room }) {
   const task = taskAt(span.task);
-  const outcome = outcomeName(span.outcome);
+  const outcome = outcomeName(span);
   place(bar, left, span.y - BAR / 2, Math.max(2, right - left - 1), BAR);
   bar.className = `attempt ${toneOf(span.outcome)}`;
-  bar.classList.toggle("dim", !task.matches);
+  bar.classList.toggle("dim", !task.matches && task.seq !== state.selected);
   bar.classList.toggle("crash", CRASHES.includes(span.outcome));
-  bar.classList.toggle("brief", right - left < 20);
+  bar.classList.toggle("brief", Boolean(mark));
   bar.classList.toggle("clipped", span.clipped);
   bar.ariaCurrent = span.task === state.selected;
   bar.tabIndex = -1; // the keyboard reaches every attempt through its task
@@ -140,10 +106,15 @@ function fillBar(bar, { span, left, right, count }) {
     span.resumed && "resumed from a checkpoint",
     reach(span) > span.end && `then a backoff of ${duration(reach(span) - span.end)}`,
   ];
-  const many = `${plural(count, "attempt")} ${outcome}`;
+  const many = `${plural(count, "attempt")} ${mark ? "broke" : outcome}`;
   bar.title = count > 1 ? `${many}\nDrag to zoom in` : about.filter(Boolean).join("\n");
+  bar.ariaLabel = count > 1 ? many : about[0];
+  const sign = count > 99 ? "99" : count > 1 ? count : CRASHES.includes(span.outcome) ? "×" : "!";
+  bar.dataset.sign = sign;
   const label = span.epoch > 1 ? `${task.label}, attempt ${span.epoch}` : task.label;
-  const roomy = right - left > (count > 1 ? 100 : 40);
+  // A mark's name goes beside it, as far as the next mark.
+  bar.firstChild.style.maxWidth = mark ? `${Math.min(200, room - 6)}px` : "";
+  const roomy = (mark ? room : right - left) > (count > 1 ? 100 : 40);
   setText(bar.firstChild, !roomy ? "" : count > 1 ? plural(count, "attempt") : label);
 }
 
@@ -184,7 +155,7 @@ function ticksOf(from, to, width) {
   return ticks;
 }
 
-range.onchange = drawTimeline;
+range.onchange = () => drawTimeline();
 view.ondblclick = () => {
   range.value = "latest";
   drawTimeline();

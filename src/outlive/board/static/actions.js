@@ -1,0 +1,133 @@
+// The buttons that change something, and the dialog that some of them open.
+
+import { ask } from "./api.js";
+import { $, el, setText, sync } from "./dom.js";
+import { now } from "./state.js";
+
+const dialog = $("#confirm");
+const SLOW = 2000;
+
+// One with a `means` asks first, and may then take some text in a `field`, and tick an `option`.
+// Each sends its own name as the action, unless its `request` says otherwise.
+const ACTIONS = {
+  retry: { label: "Retry" },
+  hurry: { label: "Retry now", request: { action: "retry" } },
+  advise: {
+    label: "Retry with a message",
+    request: { action: "retry" },
+    means: "Every later attempt gets the message, as an instruction from you.",
+    field: "Message (optional)",
+    option: ["fresh", "Start afresh: drop its checkpoint, conversation and steps"],
+  },
+  repeat: {
+    label: "Retry",
+    request: { action: "retry" },
+    means: "It is marked as unsafe to repeat, so check first what its last attempt did.",
+  },
+  answer: { label: "Answer", means: (task) => task.traits.question ?? task.note, field: "Answer" },
+  approve: {
+    label: "Approve",
+    request: { action: "answer", text: "yes" },
+    means: "It is completed, so its dependents can start. This is final.",
+  },
+  decline: { label: "Decline", request: { action: "answer", text: "no" } },
+  hold: {
+    label: "Hold",
+    means: "Its attempt is stopped, and it waits until you retry it.",
+    field: "Reason (optional)",
+  },
+  skip: {
+    label: "Skip",
+    means: "It is completed without being done, so its dependents can start. This is final.",
+    field: "Reason (optional)",
+  },
+  redo: {
+    label: "Redo",
+    means: "A new task takes over its key. An agent carries on from the work that has landed.",
+    field: "What should change? (optional)",
+    option: ["downstream", "Also redo the finished tasks that depend on it"],
+  },
+};
+
+// What a person can do to a task as it stands. Of a held one, the first is what ends the hold.
+function actionsFor({ phase, moment, traits }) {
+  if (phase === "done") return traits.redoable ? ["redo"] : [];
+  if (phase === "requeued" && moment > now()) return ["hold", "skip", "hurry"];
+  if (phase !== "held") return ["hold", "skip"];
+  if (traits.release === "approve") return ["approve", "decline"];
+  if (traits.release === "answer") return ["answer", "skip"];
+  return traits.hold_kind === "manual" ? ["repeat", "skip"] : ["retry", "advise", "skip"];
+}
+
+export const makeActions = () => el("div", "actions", el("div"), alertLine());
+const alertLine = () => Object.assign(el("p", "refusal"), { role: "alert" });
+
+export function drawActions(box, task, names = actionsFor(task)) {
+  const [buttons, refusal] = box.children;
+  if (box.task !== task) setText(refusal, "");
+  box.task = task;
+  const focused = buttons.contains(document.activeElement);
+  const items = names.map((key) => ({ key, ...ACTIONS[key] }));
+  sync(buttons, items, () => el("button"), (button, action) => {
+    setText(button, action.means ? `${action.label}…` : action.label);
+    button.className = task.phase === "held" && action === items[0] ? "primary" : "";
+    button.onclick = ({ detail: clicks }) => {
+      // The second click of a double one may fall on a button that the first put there.
+      if (clicks > 1) return;
+      const request = { action: action.key, id: task.id, epoch: task.epoch, ...action.request };
+      if (action.means) confirm(action, request, task);
+      else send(request, box, refusal);
+    };
+  });
+  if (focused && !buttons.contains(document.activeElement)) box.closest("[tabindex]")?.focus();
+}
+
+function confirm({ label, means, field, option }, request, task) {
+  const form = dialog.firstElementChild;
+  const [title, meaning, text, choice, refusal] = form.children;
+  const [tick, tickLabel] = choice.children;
+  const name = task.label.length > 100 ? `${task.label.slice(0, 100)}…` : task.label;
+  title.replaceChildren(`${label}: `, el("bdi", "", name));
+  setText(meaning, typeof means === "string" ? means : means(task));
+  setText(refusal, "");
+  setText(form.querySelector(".primary"), label);
+  setText(tickLabel, option?.[1] ?? "");
+  choice.hidden = !option;
+  Object.assign(text, { hidden: !field, placeholder: field, ariaLabel: field });
+  // What was typed is still there if the same dialog is opened again, as after a stray Esc.
+  const purpose = `${label} ${task.id}`;
+  if (form.purpose !== purpose) form.reset();
+  Object.assign(form, { purpose, ariaBusy: null });
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    const typed = { text: text.value, ...(option && { [option[0]]: tick.checked }) };
+    if (!(await send({ ...typed, ...request }, form, refusal)) || form.purpose !== purpose) return;
+    form.purpose = null;
+    dialog.close();
+  };
+  dialog.showModal();
+}
+
+// Returns whether it was done. What was typed stays in `box` until then.
+async function send(request, box, refusal) {
+  if (box.ariaBusy) return false;
+  box.ariaBusy = true;
+  setText(refusal, "");
+  const late = "The board is not answering. It has not done this yet, and will when it answers.";
+  const slow = setTimeout(setText, SLOW, refusal, late);
+  const error = await ask("steer", {}, request).then(() => null, (error) => error);
+  clearTimeout(slow);
+  box.ariaBusy = null;
+  const unheard = "The board has stopped, so this may not have been done.";
+  setText(refusal, !error ? "" : error.status ? error.message : unheard);
+  if (!error) box.dispatchEvent(new Event("acted"));
+  return !error;
+}
+
+dialog.querySelector("[type=button]").onclick = () => dialog.close();
+addEventListener("keydown", (event) => {
+  const { target, key, shiftKey, isComposing } = event;
+  if (!target.matches("textarea") || key !== "Enter" || shiftKey || isComposing) return;
+  event.preventDefault();
+  target.form.requestSubmit();
+});

@@ -1,0 +1,143 @@
+// The selected task in full.
+
+import { drawActions, makeActions } from "../actions.js";
+import { drawAdvice, stranded } from "../advice.js";
+import { remote } from "../api.js";
+import { $, el, moreButton, setText, sync } from "../dom.js";
+import { fillRow, makeRow } from "../row.js";
+import { PHASES, choose, everyTask, now, state, taskAt } from "../state.js";
+import { duration, number, progressOf, standingOf, timing } from "../words.js";
+import { drawAttempts, followNextAttempt } from "./attempts.js";
+
+const panel = $("#detail");
+const actions = $("#detail-actions").appendChild(makeActions());
+const FIRST_RELATED = 12;
+const detailOf = remote("task", drawDetail);
+
+let detail = null; // what the server last said of the selected task
+let drawn = null; // the id of the task that the panel shows
+
+export function drawDetail() {
+  const task = taskAt(state.selected);
+  panel.hidden = !task;
+  if (task?.id !== drawn) {
+    drawn = task?.id;
+    drawAttempts(task, []);
+    $("#detail-below").replaceChildren();
+    panel.scrollTop = 0;
+  }
+  if (!task) return;
+  // A function's steps come with no event.
+  const steps = task.traits.function && task.phase === "running" && Math.floor(now());
+  detail = detailOf({ id: task.id }, [task.event, task.phase, steps]).value;
+
+  $("#detail-phase").className = `pill ${task.phase}`;
+  setText($("#detail-phase span"), standingOf(task));
+  setText($("#detail-name"), task.name);
+  setText($("#detail-subject"), task.subject);
+  $("#detail-why").className = task.phase;
+  setText($("#detail-why"), why(task));
+  drawAdvice($("#detail-advice"), advice(task));
+  drawActions(actions, task);
+  drawSections($("#detail-above"), [
+    prose("Description", detail?.description),
+    prose("Messages", detail?.messages.map(message).join("\n\n")),
+  ]);
+  drawAttempts(task, detail?.history ?? []);
+  drawSections($("#detail-below"), [
+    prose("Result", detail?.result, "pre"),
+    prose("Arguments", detail?.arguments, "pre"),
+    prose("Checkpoint", detail?.checkpoint, "pre"),
+    related("Children", everyTask().filter((each) => each.traits.parent === task.seq)),
+    related(task.items ? "Items" : "Blockers", task.blockers),
+    related("Parent", [taskAt(task.traits.parent)].filter(Boolean)),
+    related("Blocks", task.dependents),
+    detail && { key: "Details", make: () => el("dl"), fill: (list) => drawFacts(list, task) },
+  ]);
+}
+
+function why(task) {
+  const time = timing(task, now());
+  const { by, said, output = [] } = (detail?.phase === task.phase && detail.cause) || {};
+  switch (task.phase) {
+    case "held":
+      if (by) return `Held by ${by}: ${task.note}`;
+      return [output.at(-1)?.trim(), task.note].filter(Boolean).join("\n");
+    case "requeued":
+      if (time === "due" && stranded(task)) return task.note;
+      return `${task.note}${task.note && "; "}the next attempt is ${time}`;
+    case "running":
+      return `${task.note}${time && `, for ${time}`}`;
+    case "done":
+      return by && said !== "skipped" ? `${task.note}: ${said}` : task.note;
+    default:
+      return task.items ? progressOf(task.items) : task.note;
+  }
+}
+
+function advice(task) {
+  const due = task.phase === "ready" || task.phase === "requeued";
+  const resume = `outlive resume ${detail?.to_type}`;
+  return [
+    task.phase === "orphaned" && detail && { text: "To take it over:", command: resume },
+    due && stranded(task) && { text: "No run is live. To start one:", command: "outlive run" },
+  ];
+}
+
+function message({ question, by, text }) {
+  return `${question ? `It asked: ${question}\n` : ""}${by}: ${text}`;
+}
+
+function drawSections(parent, sections) {
+  const make = (each) => el("section", "", el("h3", "", each.key, el("span")), each.make());
+  sync(parent, sections.filter(Boolean), make, (section, { fill, aside }) => {
+    setText(section.firstChild.lastChild, aside ?? "");
+    fill(section.lastChild);
+  });
+}
+
+function prose(key, text, tag = "p") {
+  const make = () => Object.assign(el(tag), { tabIndex: 0 }); // so that keys can scroll it
+  return text && { key, make, fill: (body) => setText(body, text) };
+}
+
+function related(key, tasks) {
+  const make = () => el("div", "", el("div"), moreButton(el("button", "more"), FIRST_RELATED));
+  const fill = ({ children: [rows, more] }) => {
+    const byPhase = Map.groupBy(tasks, (task) => task.phase);
+    const urgentFirst = PHASES.flatMap((phase) => byPhase.get(phase) ?? []);
+    const items = more.first(urgentFirst, drawDetail).map((task) => ({ key: task.seq, task }));
+    sync(rows, items, makeRow, (row, { task }) => fillRow(row, task));
+  };
+  return tasks.length && { key, aside: number(tasks.length), make, fill };
+}
+
+function drawFacts(list, task) {
+  const { history } = detail;
+  const tokens = history.reduce((sum, attempt) => sum + (Number(attempt.tokens) || 0), 0);
+  const facts = {
+    tokens: tokens && number(tokens),
+    function: task.traits.function,
+    item: detail.item,
+    command: detail.command,
+    verify: detail.verify,
+    agent: history.at(-1)?.profile,
+    host: history.at(-1)?.host,
+    model: detail.model,
+    uses: detail.uses.join(", "),
+    capability: detail.capability,
+    priority: detail.priority,
+    timeout: detail.timeout && duration(detail.timeout),
+    retries: detail.retries,
+    restarts: detail.restarts,
+    resume: detail.resume === "manual" && "manual",
+    milestone: detail.milestone && "yes",
+    id: detail.id,
+  };
+  const items = Object.keys(facts).filter((key) => facts[key]).map((key) => ({ key }));
+  const make = ({ key }) => el("div", "", el("dt", "", key), el("dd"));
+  sync(list, items, make, (fact, { key }) => setText(fact.lastChild, `${facts[key]}`));
+}
+
+actions.addEventListener("acted", followNextAttempt);
+$("#close").onclick = () => choose({ selected: null });
