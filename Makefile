@@ -1,5 +1,5 @@
 # Each target makes the environment that it needs.
-PYTHON ?= python3
+export PYTHON
 # Tests and the demo start many processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -40,18 +40,15 @@ lint: .venv/ready
 	.venv/bin/lint-imports
 
 .venv-demo/ready: pyproject.toml
-	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/pip install -q -e .
+	@sh scripts/new_env.sh .venv-demo -e .
 	@touch $@
 
 .venv/ready: pyproject.toml
-	$(PYTHON) -m venv .venv
-	.venv/bin/pip install -q -e '.[test,lint]'
+	@sh scripts/new_env.sh .venv -e '.[test,lint]'
 	@touch $@
 
 .venv-bench/ready: pyproject.toml benchmarks/peers/requirements.txt
-	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install -q '.[test]' -r benchmarks/peers/requirements.txt
+	@sh scripts/new_env.sh .venv-bench '.[test]' -r benchmarks/peers/requirements.txt
 	npm install --silent --ignore-scripts --no-audit --prefix .venv-bench/node \
 		backlog.md@1.52.0 task-master-ai@0.43.1
 	@touch $@

@@ -8,6 +8,8 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from outlive.evolution.scorer import DEFAULT_SCALE
+from outlive.model.errors import InvalidArguments
+from outlive.model.limits import Limit, parse_limits
 from outlive.model.policy import DEFAULT_POLICY, RestartPolicy
 from outlive.model.state import DEFAULT_TTL
 from outlive.model.values import MAX_INTEGER, MAX_SECONDS, MIB, quoted
@@ -38,6 +40,7 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
     max_backoff: Seconds = DEFAULT_POLICY.max_backoff
     grace: Seconds = 10.0  # between asking an agent to stop and killing it
     log_bytes: Annotated[int, Meta(ge=1024)] = 10 * MIB  # for each attempt
+    notify: Text | None = None  # a command that hears of questions, holds and the end
     score_scale: Period = DEFAULT_SCALE
     worth: Dollars | None = None  # of a finished task, for trials
 
@@ -99,12 +102,14 @@ class Settings(Struct, frozen=True):
     run: RunSettings = RunSettings()
     agents: dict[str, ProfileSettings] = field(default_factory=dict)
     evolve: Choices = field(default_factory=dict)
+    limits: dict[str, Limit] = field(default_factory=dict)
 
 
 class _File(Struct, forbid_unknown_fields=True):
     run: dict[str, Any] = field(default_factory=dict)
     agents: dict[Text, Any] = field(default_factory=dict)
     evolve: Choices = field(default_factory=dict)
+    limits: dict[str, Any] = field(default_factory=dict)
 
 
 def settings_path(workspace: str, checkout: str) -> str:
@@ -122,9 +127,13 @@ def read_settings(workspace: str, checkout: str | None = None, **flags: Any) -> 
     file = convert(parse_toml(path, read_text(path)) if os.path.lexists(path) else {}, _File, path)
     convert(file.run, RunSettings, f"{path}: [run]")
     given = {name: value for name, value in flags.items() if value is not None}
-    if "allow" in given:
-        given["allow"] = [*file.run.get("allow", ()), *given["allow"]]
     run = convert(file.run | given, RunSettings, "a flag is out of range")
+    try:
+        limits = parse_limits(file.limits)
+        shlex.split(run.shell)
+    except (InvalidArguments, ValueError) as error:
+        what = "[run] shell: " if isinstance(error, ValueError) else ""
+        raise InvalidArguments(f"{path}: {what}{error}") from None
     return Settings(
         replace(run, cwd=os.path.normpath(os.path.join(checkout, run.cwd))) if checkout else run,
         {
@@ -132,4 +141,5 @@ def read_settings(workspace: str, checkout: str | None = None, **flags: Any) -> 
             for name, table in file.agents.items()
         },
         file.evolve,
+        limits,
     )

@@ -64,5 +64,5 @@ def test_a_component_that_dies_ends_the_run_loudly_and_charges_nothing(live, mon
     task = live.create("a")
     monkeypatch.setattr(Command, "work", broken)
     with pytest.raises(ComponentDied, match=r"pool.*a bug"):
-        Run(live, Request(live.workspace.root, command=("true",)), Deaf()).execute(lambda: None)
+        Run(live, Request(live.workspace.root, command=("true",)), Deaf()).execute()
     assert (live.show(task.id).phase, live.show(task.id).restarts) == ("requeued", 0)

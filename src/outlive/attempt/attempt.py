@@ -9,8 +9,10 @@ from msgspec import json
 from outlive.attempt.brief import Brief, brief_for
 from outlive.graph import Graph, Lease, leases
 from outlive.model.errors import TaskStorageError
+from outlive.model.limits import slot_variable
 from outlive.model.state import Outcome, Record, Terms
 from outlive.process import Job
+from outlive.store.records.evolution import Strategy
 from outlive.store.session import Tx
 
 T = TypeVar("T")
@@ -37,6 +39,7 @@ class Attempt:
         self.facts: dict[str, Any] = {}  # for the history, however it ends
         self.notes: list[str] = []  # that an agent's brief ends with
         self.model: str | None = None  # in place of its profile's own
+        self.strategy: Strategy | None = None
         self.needs_worker = True
         self._on_free = on_free
         self._brief: Brief | None = None
@@ -44,7 +47,7 @@ class Attempt:
     @property
     def brief(self) -> Brief:
         # Not `cached_property`: before Python 3.12, all attempts would share its one lock.
-        self._brief = self._brief or brief_for(self.graph, self.lease)
+        self._brief = self._brief or brief_for(self.graph, self.lease, self.strategy)
         return self._brief
 
     def introduce(self) -> None:
@@ -57,6 +60,9 @@ class Attempt:
             "OUTLIVE_IDENTITY": self.lease.owner,
             "OUTLIVE_CONTEXT": self.job.file("json", json.encode(self.brief)),
         }
+        self.job.env |= {slot_variable(name): str(n) for name, n in self.lease.slots.items()}
+        if self.spec.item is not None:
+            self.job.env["OUTLIVE_ITEM"] = self.spec.item
 
     def reread_brief(self) -> None:
         """For one who has changed what the ledger says of the task since the attempt began."""

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct, json
+from msgspec.structs import replace
 
 from outlive import agents
 from outlive.agents import CognitiveState
-from outlive.graph import Graph, Lease, views
+from outlive.graph import Graph, Lease, messages, views
 from outlive.graph.views import BlockerResult, Entry, TaskView
-from outlive.model.state import LastAttempt
+from outlive.model.state import LastAttempt, Message
+from outlive.store.records.evolution import Strategy
 from outlive.store.session import Tx
 
 DATA_BYTES = 32_000
@@ -24,17 +26,24 @@ class Brief(Struct, frozen=True):
     checkpoint: Any
     cognitive: CognitiveState
     last_attempt: LastAttempt | None
+    strategy: dict[str, Any]  # its params
+    item: str | None
+    messages: list[Message]  # from a person
 
 
-def brief_for(graph: Graph, lease: Lease) -> Brief:
+def brief_for(graph: Graph, lease: Lease, strategy: Strategy | None = None) -> Brief:
     record = lease.record
 
-    def read(tx: Tx) -> tuple[list[BlockerResult], CognitiveState]:
-        return views.blocker_results(tx, record), agents.recall(tx, lease.owner)
+    def read(tx: Tx) -> tuple[list[BlockerResult], CognitiveState, list[Message]]:
+        known = agents.recall(tx, lease.owner) if lease.epoch > 1 else agents.BLANK
+        known = replace(known, checkpoint=lease.checkpoint)
+        return views.blocker_results(tx, record), known, messages.of(tx, record.state)
 
     # As a lease transaction, which a damaged task file does not stop.
-    has_past = record.spec.blocked_by or lease.epoch > 1
-    blockers, cognitive = graph.session.run("lease", read) if has_past else ([], agents.BLANK)
+    has_past = record.spec.blocked_by or lease.epoch > 1 or record.state.messages
+    blockers, cognitive, said = (
+        graph.session.run("lease", read) if has_past else ([], agents.BLANK, [])
+    )
     return Brief(
         Entry(record, "running").view,
         lease.attempt,
@@ -43,15 +52,25 @@ def brief_for(graph: Graph, lease: Lease) -> Brief:
         lease.checkpoint,
         cognitive,
         record.state.last,
+        strategy.params if strategy else {},
+        record.spec.item,
+        said,
     )
 
 
 def as_text(brief: Brief, notes: Sequence[str] = ()) -> str:
     task = brief.task
     parts = [f"# Task: {task.subject}", f"Task id: {task.id}", task.description]
+    if isinstance(instructions := brief.strategy.get("instructions"), str):
+        parts.append(instructions)
+    if brief.messages:
+        parts.append("# Instructions from the person, oldest first")
+        parts += map(_spoken, brief.messages)
     data: list[tuple[str, Any]] = [
         (f"result of {b.key or b.id}", _result_of(b)) for b in brief.blockers
     ]
+    if brief.item is not None:
+        data.insert(0, ("the item that this task is for", brief.item))
     if brief.checkpoint is not None:
         data.insert(0, ("checkpoint", brief.checkpoint))
     if last := brief.last_attempt:
@@ -59,6 +78,11 @@ def as_text(brief: Brief, notes: Sequence[str] = ()) -> str:
             f"This is attempt {brief.attempt}. The last one ended as '{last.kind}', and some of "
             "its work may be in place: look before you repeat anything."
         )
+        if last.changed:
+            parts.append(
+                f"The task's {' and '.join(last.changed)} changed since then. What stands above "
+                "is what counts now, so bring the earlier work into line with it."
+            )
         data.insert(0, ("why the last attempt ended", last.reason))
     if data:
         parts.append(
@@ -67,6 +91,12 @@ def as_text(brief: Brief, notes: Sequence[str] = ()) -> str:
         )
         parts.append(_data_blocks(data))
     return "\n\n".join(part for part in (*parts, *notes) if part) + "\n"
+
+
+def _spoken(message: Message) -> str:
+    if message.question is None:
+        return message.text
+    return f"The question was: {message.question}\nThe answer: {message.text}"
 
 
 def _result_of(blocker: BlockerResult) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The `outlive` command. A command's module is imported only when it is used.
 
-COMMANDS names each command's module. The others are shared:
+GROUPS names each command's module. The others are shared:
 
 call       a command's options, its graph, and how it answers
 text       laying out text for a terminal
@@ -20,47 +20,52 @@ from outlive.cli.text import printable, without_passwords
 from outlive.model.errors import InvalidArguments, OutliveError
 from outlive.model.values import suggest
 
-# Each command, and the module in this package that defines it as `<name>_command`.
-COMMANDS = {
-    "run": "run",
-    "load": "load",
-    "status": "status",
-    "logs": "logs",
-    "board": "board",
-    "events": "events",
-    "graph": "graph",
-    "add": "tasks",
-    "list": "tasks",
-    "ready": "tasks",
-    "show": "show",
-    "claim": "claims",
-    "next": "claims",
-    "complete": "claims",
-    "resume": "claims",
-    "checkpoint": "claims",
-    "edit": "steering",
-    "remove": "steering",
-    "hold": "steering",
-    "retry": "steering",
-    "skip": "steering",
-    "agents": "agents",
-    "strategy": "strategy",
-    "measure": "measure",
-    "chaos": "chaos",
-    "check": "check",
-    "export": "export",
-    "migrate": "migrate",
-    "init": "init",
-    "completion": "completion",
-    "mcp": "mcp",
-    "tool": "tool",
-    "agent": "agent",
+# The commands, by what a person is doing. Each is `<name>_command` in the module named here.
+GROUPS = {
+    "Every day": {"run": "run", "status": "status", "answer": "questions", "stop": "stop"},
+    "Watching": {
+        "board": "board",
+        "logs": "logs",
+        "show": "show",
+        "list": "tasks",
+        "results": "results",
+        "graph": "graph",
+        "events": "events",
+        "agents": "agents",
+    },
+    "Changing tasks": {
+        "load": "load",
+        "add": "tasks",
+        **dict.fromkeys(("edit", "retry", "redo", "hold", "skip", "remove"), "steering"),
+    },
+    "Working on a task, as an agent or a script": {
+        "ready": "tasks",
+        **dict.fromkeys(("claim", "next", "resume", "checkpoint", "complete"), "claims"),
+        "ask": "questions",
+        "mcp": "mcp",
+        "tool": "tool",
+        "agent": "agent",
+    },
+    "Finding what works": {"strategy": "strategy", "measure": "measure", "chaos": "chaos"},
+    "Looking after the workspace": {
+        name: name for name in ("init", "check", "export", "migrate", "completion")
+    },
 }
+COMMANDS = {name: module for group in GROUPS.values() for name, module in group.items()}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for title, names in GROUPS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{each.name:{width}}", each.get_short_help_str(200)) for each in commands]
+                )
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:

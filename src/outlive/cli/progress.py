@@ -83,7 +83,9 @@ class Progress:
             if count and phase != "done":
                 panel.append(f"  {count:,} {phase}", COLOURS[phase])
         with suppress(OSError):
-            self._live.start()
+            if not self._live.is_started:
+                self._live.start()
+                self._live.console.show_cursor()  # or Ctrl-Z or a kill would leave it hidden
             self._live.update(panel.append(f"  {duration(self.elapsed)}", "dim"), refresh=True)
 
     def close(self) -> None:

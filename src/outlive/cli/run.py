@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from outlive.cli.call import Call, command
 from outlive.cli.load import keep_done_option, load_file, name_option, report_lines
@@ -18,9 +19,11 @@ from outlive.cli.text import duration, one_line, plural, printable
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
 from outlive.run import report
-from outlive.run.assembly import Request, Run, refuse_lost_ledger
+from outlive.run.assembly import Request, Run, check_request
+from outlive.run.detach import Detached
 from outlive.run.scheduler import STORE_TROUBLE
 from outlive.run.status import Standing, standing
+from outlive.store.workspace import Workspace
 
 _MOST_NAMED = 20
 _MOST_IN_JSON = 1000
@@ -39,6 +42,11 @@ class WithAgentCommand(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
 
 
+def _dollars(text: str) -> float | str:
+    """As with any stored setting, an empty text clears it."""
+    return text and float(text)
+
+
 @command("run", cls=WithAgentCommand)
 @click.argument("file", required=False, type=click.Path())
 @click.option("--workers", type=int, metavar="N", help="Attempts at once [default: 4].")
@@ -54,12 +62,14 @@ class WithAgentCommand(click.Command):
 )
 @click.option("--allow", multiple=True, metavar="COMMAND", help="Or a tool, for a coding agent.")
 @click.option("--allow-shell", is_flag=True, default=None, help="For --agent builtin: any command.")
-@click.option("--max-cost", type=float, metavar="DOLLARS", help="Stop at this sum.")
+@click.option("--review", metavar="AGENT", help="A second agent, which reads each change first.")
+@click.option("--max-cost", type=_dollars, metavar="DOLLARS", help="The plan's total.")
 @click.option("--capability", multiple=True, help="Take only tasks that need this, or nothing.")
 @click.option("--lease", type=float, metavar="SECONDS", help="The lease period [default: 10].")
 @click.option("--max-restarts", type=int, metavar="N", help="After crashes [default: 5].")
 @click.option("--backoff", type=float, metavar="SECONDS", help="The first wait [default: 1].")
 @click.option("--watch", is_flag=True, help="Stay, and run tasks as they arrive.")
+@click.option("--detach", is_flag=True, help="Outlive the terminal, and wait for answers.")
 @name_option
 @keep_done_option
 def run_command(
@@ -68,6 +78,7 @@ def run_command(
     agent_command: list[str],
     capability: tuple[str, ...],
     watch: bool,
+    detach: bool,
     name: str | None,
     keep_done: bool,
     **flags: Any,
@@ -75,19 +86,33 @@ def run_command(
     """Run a plan, or the whole graph, until nothing more can run.
 
     Tasks with no command go to the agent: COMMAND, a profile of outlive.toml, or one of claude,
-    codex, gemini and builtin. After a crash or Ctrl-C, the same command carries on.
+    codex, gemini and builtin. After a crash or Ctrl-C, `outlive run` carries on every plan as it was
+    started. A flag replaces what the plan was started with, and an empty one clears it.
 
     \b
     Examples:
       outlive run plan.toml --workers 8
       outlive run plan.toml --agent claude --verify "make test"
     """
-    call.people_only()
     if agent_command and flags["agent"]:
         raise InvalidArguments("give --agent or a command after --, not both")
-    graph = call.graph
-    refuse_lost_ledger(graph)
+    detached = Detached(Workspace(call.workspace)) if detach else None
+    if detached is not None and detached.pid:
+        return _see_off(call, detached)
+    call.people_only()
+    graph, flags["allow"] = call.graph, flags["allow"] or None
     out, plan = sys.stderr if call.json else sys.stdout, name
+    request = Request(
+        call.checkout,
+        flags=flags,
+        command=tuple(agent_command),
+        capabilities=capability,
+        watch=watch,
+        await_answers=detach,
+        store=call.store,
+        file=file,
+    )
+    check_request(graph, request)
     if file is not None:
         loaded = load_file(call, file, name, keep_done)
         plan = loaded.name
@@ -101,15 +126,13 @@ def run_command(
             "or leave the new tasks to the outer run"
         )
 
-    request = Request(
-        call.checkout, plan, flags, tuple(agent_command), capability, watch, call.store, file
-    )
     progress = Progress(out)
-    run = Run(graph, request, progress)
-    _supervise(call, run, progress, plan)
-    rows = report.rows(graph, plan) if run.coding or run.settings.worktrees else []
-    now = standing(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED, run.routing.why_not)
-    reason = run.budget.reason if now.left else None
+    run = Run(graph, replace(request, plan=plan), progress)
+    _supervise(call, run, progress, plan, detached)
+    reported = any(setup.coding or setup.settings.worktrees for setup in run.setups.values())
+    rows = report.rows(graph, plan) if reported else []
+    now = standing(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED, run.why_not)
+    reason = run.reason if now.left else None
     stopped = run.stopping or reason is not None
     summary = {
         "name": plan,
@@ -121,19 +144,41 @@ def run_command(
         "counts": now.counts,
         "unfinished": now.unfinished,
         "report": rows,
-        "branch": run.branch,
+        "branch": next(iter(run.branches), None),
     }
 
     def lines() -> Iterable[str]:
         yield from table_lines(rows)
         yield from _summary(now, progress, stopped, reason, file)
-        yield from branch_lines(rows, report.unmerged(rows, run.settings.cwd))
+        yield from branch_lines(rows, report.unmerged(rows, run.setups[plan].settings.cwd))
 
     call.answer(summary, lines)
     return 1 if now.left else 0
 
 
-def _supervise(call: Call, run: Run, progress: Progress, plan: str | None) -> None:
+def _see_off(call: Call, detached: Detached) -> int:
+    shown = bytearray()
+
+    def show(data: bytes) -> None:
+        shown.extend(data if call.json else b"")
+        click.echo(data, nl=False, err=call.json)
+
+    with suppress(KeyboardInterrupt):  # it stops only the watching
+        if (status := detached.watch(show)) is not None:
+            click.echo(b"".join(shown.splitlines(keepends=True)[-1:]), nl=False)  # its answer
+            return status
+    lines = [
+        f"The run goes on as process {detached.pid}. Its output: {one_line(detached.log, 500)}",
+        "  $ outlive status    # how it is going",
+        "  $ outlive stop",
+    ]
+    call.answer({"pid": detached.pid, "log": detached.log}, lambda: lines)
+    return 0
+
+
+def _supervise(
+    call: Call, run: Run, progress: Progress, plan: str | None, detached: Detached | None
+) -> None:
     announced, braking = False, False
 
     def on_signal(number: int, _: object) -> None:
@@ -141,9 +186,11 @@ def _supervise(call: Call, run: Run, progress: Progress, plan: str | None) -> No
 
     def tick() -> None:
         nonlocal announced, braking
-        if run.budget.reason and not braking:
+        if detached is not None and run.is_under_way:
+            detached.let_parent_go(progress.notice)
+        if run.reason and not braking:
             braking = True
-            progress.notice(f"stopping: {run.budget.reason}")
+            progress.notice(f"stopping: {run.reason}")
         if run.stopping and not announced:
             announced = True
             progress.notice("stopping: agents have been asked to stop. Ctrl-C again kills them")
@@ -154,6 +201,8 @@ def _supervise(call: Call, run: Run, progress: Progress, plan: str | None) -> No
     signal.signal(signal.SIGTERM, on_signal)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, on_signal)
+    if detached is not None:
+        detached.keep_awake()
     try:
         run.execute(tick)
     finally:

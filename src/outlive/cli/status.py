@@ -1,14 +1,15 @@
 """status"""
 
+import time
 from collections.abc import Iterable
 
 import click
 
 from outlive.cli.call import Call, command
-from outlive.cli.text import COLOURS, headline, name_of, one_line, plural, printable
+from outlive.cli.text import COLOURS, duration, headline, name_of, one_line, plural, printable
 from outlive.model.state import Phase
 from outlive.run.presence import live_runs
-from outlive.run.status import Standing, standing
+from outlive.run.status import Standing, standing, verdict
 from outlive.store.records.run import LiveRun
 
 _MOST_NAMED = 4
@@ -28,39 +29,24 @@ def status_command(call: Call, plan: str | None) -> None:
     with graph.snapshot():
         now = standing(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED)
         runs = live_runs(graph)
-    state, verdict = _verdict(now, runs)
+    state, sentence = verdict(now, runs, plan)
 
     def lines() -> Iterable[str]:
-        yield click.style(one_line(verdict, 500), bold=True)
+        yield click.style(one_line(sentence, 500), bold=True)
         if state != "empty":
             yield counts_line(now.counts)
-        for run in runs:
-            what = f"{run.plan or 'the whole graph'}, {plural(run.workers, 'worker')}"
-            yield one_line(f"run: {what}, process {run.pid} on {run.host}")
+        yield from map(run_line, runs)
         yield from unfinished_lines(now, log_lines=1)
 
-    facts = {"state": state, "verdict": verdict, "counts": now.counts, "runs": runs}
+    facts = {"state": state, "verdict": sentence, "counts": now.counts, "runs": runs}
     call.answer(facts | {"unfinished": now.unfinished}, lines)
 
 
-def _verdict(now: Standing, runs: list[LiveRun]) -> tuple[str, str]:
-    counts = now.counts
-    if not any(counts.values()):
-        return "empty", "No tasks yet. Add one with `outlive add`, or run a plan."
-    if not now.left:
-        return "finished", "Finished."
-    need = counts["held"] + counts["orphaned"]
-    needy = f"{plural(need, 'task')} {'needs' if need == 1 else 'need'} a person"
-    aside = f", but {needy}." if need else "."
-    if counts["running"]:
-        return "running", f"Running{aside}"
-    if not counts["ready"] + counts["requeued"]:
-        return "stuck", f"Stuck: {needy}." if need else "Stuck: it waits for tasks of another plan."
-    if not runs:
-        return "idle", f"Idle: nothing is running. `outlive run` takes what can start{aside}"
-    if waiting := next((run.waiting_for for run in runs if run.waiting_for), None):
-        return "waiting", f"Waiting: {waiting}."
-    return "waiting", f"Waiting for a backoff to end, or for an agent that is able{aside}"
+def run_line(run: LiveRun) -> str:
+    what = f"{run.plan or 'the whole graph'}, {plural(run.workers, 'worker')}"
+    age = f", for {duration(time.time() - run.started)}" if run.started else ""
+    suspended = ", suspended" if run.suspended else ""
+    return one_line(f"run: {what}, process {run.pid} on {run.host}{age}{suspended}")
 
 
 def counts_line(counts: dict[Phase, int]) -> str:
@@ -75,7 +61,8 @@ def unfinished_lines(now: Standing, log_lines: int) -> Iterable[str]:
         for each in named:
             task = each.task
             name = name_of(task) if task.key else f"{name_of(task)} {one_line(task.subject, 40)}"
-            yield f"  {name}: {one_line(headline(each.reason), 800)}"
+            kind = f" ({each.hold_kind})" if each.hold_kind else ""
+            yield f"  {name}{kind}: {one_line(headline(each.reason), 800)}"
             for line in each.log.strip().splitlines()[-log_lines:]:
                 yield click.style(f"    | {one_line(line, 160)}", dim=True)
             if each.next:

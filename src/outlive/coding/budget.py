@@ -66,6 +66,13 @@ class Budget:
     def open_tab(self, tx: Tx) -> None:
         self.spend(tx, 0.0)
 
+    def catch_up(self, tx: Tx) -> None:
+        """Other runs, and tasks that report a cost, add to the tab too."""
+        if self._settings.max_cost and not self.reason:
+            self._tab = TABS.get(tx, self._name) or self._tab
+            if self.is_spent:
+                self.stop_for_cost()
+
     def close_tab(self, tx: Tx) -> None:
         """A plan's cost counts over all its runs. That of tasks with no plan, over one run."""
         TABS.lock(tx, self._name)

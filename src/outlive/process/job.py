@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from outlive.model.values import storable
 from outlive.process.guardian import fence
-from outlive.process.guardian.tree import TAG_VARIABLE
+from outlive.process.guardian.family import TAG_VARIABLE
 from outlive.process.link import GuardianGone, GuardianLink
 from outlive.store import disk
 

@@ -3,30 +3,41 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, get_args
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from outlive.attempt import Attempt, Halt
-from outlive.attempt.command import Command
 from outlive.attempt.site import site_for
-from outlive.coding.budget import Budget
-from outlive.graph import Graph
+from outlive.evolution import DeterministicScorer, StrategyStore
+from outlive.graph import Graph, limits, lookup
 from outlive.model.errors import InvalidArguments, TaskStorageError
+from outlive.model.state import Stage
+from outlive.model.task import Spec
+from outlive.model.values import quoted
+from outlive.process import Site
 from outlive.run import presence
+from outlive.run.pipeline import Pipeline
+from outlive.run.plan_settings import STORED, resolve
+from outlive.run.plan_setup import PlanSetup
 from outlive.run.pool import make_room
-from outlive.run.preflight import Preflight, stages_of_agent_tasks
-from outlive.run.profiles import Profile, chosen_tables, is_coding, profile_of
-from outlive.run.routing import Routing
+from outlive.run.preflight import Preflight
+from outlive.run.profiles import table_of
+from outlive.run.routing import Routing, Scope
 from outlive.run.scheduler import STORE_TROUBLE, Observer
+from outlive.run.status import headline_of
 from outlive.run.supervisor import Supervisor
-from outlive.settings import read_settings
+from outlive.settings import Settings, read_settings
+from outlive.store.records.run import PLAN_SETTINGS
+from outlive.store.session import Tx
 from outlive.store.workspace import SETTINGS_FILE
 
 # As a git hook has them. They would point every worktree's git at the user's checkout.
 _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_UNFINISHED = tuple(stage for stage in get_args(Stage) if stage != "done")
+_FOR_CODING = ("model", "allow", "allow_shell")
 
 
 class Request(Struct, frozen=True):
@@ -37,113 +48,209 @@ class Request(Struct, frozen=True):
     flags: dict[str, Any] = field(default_factory=dict)  # in place of settings under [run]
     command: tuple[str, ...] = ()  # the agent, as a program
     capabilities: tuple[str, ...] = ()
-    watch: bool = False
+    watch: bool = False  # stay, and run tasks as they arrive
+    await_answers: bool = False  # stay while a task waits for one
     store: str | None = None  # as it was given, to pass on to agents
     file: str | None = None
+    only: tuple[str, ...] | None = None  # the ids of the only tasks to run, all of `plan`
 
 
 class Run:
+    """Making one checks the request, and changes nothing."""
+
     def __init__(self, graph: Graph, request: Request, observer: Observer) -> None:
         self._graph, self._request, self._observer = graph, request, observer
+        self._file = check_request(graph, request)
+        self.setups = {request.plan: self._set_up(request.plan)}
+        self._check_flags(self.setups[request.plan])
+        self._opened: list[tuple[PlanSetup, Preflight, Pipeline]] = []
         self._supervisor: Supervisor | None = None
-        flags = request.flags
-        settings = read_settings(graph.workspace.root, request.checkout, **flags)
-        if not os.path.isdir(settings.run.cwd):
-            raise InvalidArguments(f"[run] cwd names {settings.run.cwd}, which is not a folder")
-        tables = {} if request.command else chosen_tables(settings, request.capabilities)
-        coding, run = any(is_coding(*each) for each in tables.items()), settings.run
-        worktrees = bool(run.worktrees)
-        cwd = Path(run.cwd)
-        if (
-            coding
-            and run.worktrees is None
-            and any((f / ".git").exists() for f in (cwd, *cwd.parents))
-        ):
-            stages = graph.session.run("read", stages_of_agent_tasks, request.plan)
-            coding = worktrees = bool(flags.get("agent")) or request.watch or bool(stages)
-        self.settings = run = replace(run, worktrees=worktrees)
-        self.budget, self.coding = Budget(run, request.plan), coding
-        profiles = [profile_of(name, table, run, self.budget) for name, table in tables.items()]
-        if request.command:
-            profiles = [Profile("command", Command(run, request.command), request.capabilities)]
-        agents = [p.coding_agent for p in profiles if p.coding_agent]
-        if not agents and (flags.get("model") or flags.get("allow") or flags.get("max_cost")):
-            raise InvalidArguments(
-                "--model, --allow and --max-cost are for a coding agent; add --agent"
-            )
-        if flags.get("allow_shell") and not any(agent.preset.shell_args for agent in agents):
-            raise InvalidArguments(
-                "--allow-shell is for --agent builtin; other agents take --allow"
-            )
-        unpriced = [agent.name for agent in agents if not agent.preset.stream.reports_cost]
-        if unpriced and run.max_cost:
-            uncapped = f"no cost is reported by {', '.join(unpriced)}"
-            if len(unpriced) == len(agents):
-                raise InvalidArguments(
-                    f"{uncapped}, so a cap could not hold; "
-                    f"drop --max-cost, or max_cost in {SETTINGS_FILE}"
-                )
-            observer.notice(f"--max-cost covers only part of this run: {uncapped}.")
-        profiles = [profile for profile in profiles if coding or not profile.coding_agent]
-        self.routing = Routing(graph, request.plan, run, profiles, request.capabilities)
-        self.branch: str | None = None
-        self.stopping = False
+        self._stopped_early = False
 
     @property
     def running(self) -> list[Attempt]:
         return list(self._supervisor.pool.running) if self._supervisor else []
 
+    @property
+    def stopping(self) -> bool:
+        """Whether a signal, or `outlive stop`, has asked it to end."""
+        return self._stopped_early or bool(self._supervisor and self._supervisor.asked_to_stop)
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether it has got past all that would end it at its start."""
+        return self._supervisor is not None and self._supervisor.scheduler.is_under_way
+
+    @property
+    def reason(self) -> str | None:
+        """Why it started nothing more, if something other than a person stopped it."""
+        reasons = {s.plan: s.budget.reason for s in list(self.setups.values()) if s.budget.reason}
+        named = (
+            why if plan in (None, self._request.plan) else f"{plan}: {why}"
+            for plan, why in reasons.items()
+        )
+        return "\n".join(named) or None
+
+    @property
+    def branches(self) -> list[str]:
+        return [p.integration.branch for _, _, p in self._opened if p.integration]
+
+    def why_not(self, spec: Spec) -> str | None:
+        """Why this run can never take a task, if it cannot."""
+        limit = self._request.capabilities
+        if spec.capability and limit and spec.capability not in limit:
+            return f"it needs the capability {quoted(spec.capability)}, which this run leaves out"
+        setup = self.setups.get(spec.plan)
+        return setup.why_not(spec.lane) if setup and spec.runner in ("anyone", "gated") else None
+
     def stop(self, *, now: bool = False) -> None:
         """A signal handler may call this."""
-        self.stopping = True
-        if self._supervisor is None:
-            raise KeyboardInterrupt
-        self._supervisor.scheduler.wind_down(now=now)
+        self._stopped_early = True
+        if self._supervisor is not None:
+            self._supervisor.scheduler.wind_down(now=now)
 
-    def execute(self, tick: Callable[[], None]) -> None:
-        graph, request, settings = self._graph, self._request, self.settings
-        if not (request.watch or graph.exists()):
-            return
+    def execute(self, tick: Callable[[], None] = lambda: None) -> None:
+        """Return when nothing more can run. `tick` is called a few times a second."""
+        graph, request, settings = self._graph, self._request, self._file.run
+        own = self.setups[request.plan].settings
         # With a remote, the branch here may have yet to hear how it finished.
-        if self._is_finished() and not (request.watch or (settings.worktrees and settings.remote)):
+        worth_a_look = graph.exists() and own.worktrees and own.remote
+        if self._is_finished(request.plan) and not (request.watch or worth_a_look):
             return
         make_room(settings.workers)
-        for name in _GIT_PLACES if settings.worktrees else ():
+        for name in _GIT_PLACES if own.worktrees or request.plan is None else ():
             os.environ.pop(name, None)
         site = site_for(graph, settings, request.store)
-        preflight = Preflight(
-            graph,
-            site,
-            request.plan,
-            settings,
-            self._observer.notice,
-            coding=self.coding,
-            watch=request.watch,
+        only = graph.session.run("write", self._begin)
+        scope = Scope(request.plan, request.capabilities, only)
+        routing = Routing(graph, scope, DeterministicScorer(settings.score_scale))
+        if request.plan is not None or only:
+            routing.meet(request.plan)
+        supervisor = self._supervisor = Supervisor(
+            graph, site, settings, routing, self._observer, request.plan, self._stays
         )
-        if self.coding:
-            graph.session.run("lease", self.budget.open_tab)
-        inputs = [os.path.join(request.checkout, SETTINGS_FILE), *filter(None, [request.file])]
-        try:
-            self.routing.pipeline = pipeline = preflight.open(self.budget, inputs)
-        except Halt as halt:
-            self.budget.halt(str(halt))
+        if self._stopped_early:
             return
-        self.branch = pipeline.integration.branch if pipeline.integration else None
-        self._supervisor = Supervisor(
-            graph, site, settings, self.routing, self._observer, request.plan, watch=request.watch
+        try:
+            supervisor.run(partial(self._open, site, routing), tick)
+            with suppress(*STORE_TROUBLE):
+                self._close()
+        finally:
+            with suppress(OSError, *STORE_TROUBLE):
+                if settings.notify and not only:
+                    supervisor.notifier.tell_end(headline_of(graph, request.plan, self.reason))
+
+    def _begin(self, tx: Tx) -> tuple[int, ...] | None:
+        limits.define(tx, self._file.limits)
+        only = self._request.only
+        return None if only is None else tuple(lookup.require(tx, i).state.seq for i in only)
+
+    def _set_up(self, plan: str | None) -> PlanSetup:
+        request = self._request
+
+        def read(tx: Tx) -> PlanSetup:
+            flags = request.flags | ({"agent": list(request.command)} if request.command else {})
+            own = plan == request.plan and request.only is None
+            return PlanSetup(
+                plan,
+                resolve(PLAN_SETTINGS.get(tx, plan or ""), self._file, flags, own=own),
+                request.capabilities,
+                [q.lane for q in tx.ledger.queues(*get_args(Stage)) if q.lane.plan == plan],
+                StrategyStore(self._graph).in_use(),
+                expects_agent=request.watch or bool(request.flags.get("agent")),
+            )
+
+        return self._graph.session.run("read", read)
+
+    def _check_flags(self, own: PlanSetup) -> None:
+        """A flag that can take effect nowhere is refused."""
+        flags, setups = self._request.flags, [own]
+        if self._request.plan is None and not own.coding_agents:
+            plans = self._graph.session.run("read", lambda tx: tx.ledger.queues(*_UNFINISHED))
+            named = {queue.lane.plan for queue in plans} - {None}
+            setups += map(self._set_up, named) if any(map(flags.get, _FOR_CODING)) else ()
+        agents = [agent for setup in setups for agent in setup.coding_agents]
+        if not agents and any(map(flags.get, ("model", "allow"))):
+            raise InvalidArguments("--model and --allow are for a coding agent; add --agent")
+        if flags.get("allow_shell") and not any(agent.preset.shell_args for agent in agents):
+            raise InvalidArguments(
+                "--allow-shell is for --agent builtin; other agents take --allow"
+            )
+        own.check_cost_cap(lambda _: None)
+
+    def _open(self, site: Site, routing: Routing, plan: str | None) -> None:
+        graph, request, notice = self._graph, self._request, self._observer.notice
+        setup = self.setups[plan] = self.setups.get(plan) or self._set_up(plan)
+        for line in setup.resolved.notices if request.only is None else ():
+            notice(line if plan in (None, request.plan) else f"{plan}: {line}")
+        preflight = Preflight(
+            graph, site, plan, setup.settings, notice, coding=setup.coding, watch=request.watch
         )
-        self._supervisor.run(tick)
-        with suppress(*STORE_TROUBLE):
-            preflight.close(pipeline, finished=self._is_finished())
-            if self.coding and not any(r.plan == request.plan for r in presence.live_runs(graph)):
-                graph.session.run("lease", self.budget.close_tab)
+        inputs = [os.path.join(request.checkout, SETTINGS_FILE), *filter(None, [request.file])]
+        pipeline = None
+        try:
+            setup.check_cost_cap(notice)
+            if setup.coding or setup.settings.max_cost:
+                graph.session.run("lease", setup.budget.open_tab)
+            pipeline = preflight.open(setup.budget, inputs)
+            graph.session.run("lease", _store_settings, setup)
+            self._opened.append((setup, preflight, pipeline))
+        except Halt as halt:
+            setup.budget.halt(str(halt))
+        except InvalidArguments as refusal:
+            if not self._opened:
+                raise
+            setup.budget.halt(str(refusal))  # the other plans go on
+        routing.opened(setup, pipeline)
 
-    def _is_finished(self) -> bool:
-        counts = self._graph.counts(self._request.plan)
-        return sum(counts.values()) == counts["done"]
+    def _close(self) -> None:
+        run, others = self._graph.session.run, presence.live_runs(self._graph)
+        for setup, preflight, pipeline in self._opened:
+            finished = self._is_finished(setup.plan)
+            preflight.close(pipeline, finished=finished)
+            if not any(other.plan in (None, setup.plan) for other in others):
+                run("lease", setup.budget.close_tab)
+            if finished and setup.plan is None:  # the next such tasks may be another job
+                run("lease", PLAN_SETTINGS.drop, "")
+
+    def _stays(self) -> bool:
+        if self._request.watch or not self._request.await_answers:
+            return self._request.watch
+        held = self._graph.entries(phase="held", plan=self._request.plan)
+        return any(entry.record.state.hold_kind == "question" for entry in held)
+
+    def _is_finished(self, plan: str | None) -> bool:
+        """None stands for the whole graph in a request, and for tasks with no plan in a set-up."""
+        queues = self._graph.session.run("read", lambda tx: tx.ledger.queues(*_UNFINISHED))
+        whole = plan is None and self._supervisor is None
+        return not any(whole or queue.lane.plan == plan for queue in queues)
 
 
-def refuse_lost_ledger(graph: Graph) -> None:
+def _store_settings(tx: Tx, setup: PlanSetup) -> None:
+    record = setup.resolved.record
+    if setup.settings.worktrees:
+        record = replace(record, values=record.values | {"worktrees": True})
+    if record != (PLAN_SETTINGS.get(tx, setup.plan or "") or type(record)()):
+        PLAN_SETTINGS.put(tx, setup.plan or "", record)
+
+
+def check_request(graph: Graph, request: Request) -> Settings:
+    """Refuse what is wrong whichever plan it is for, so that a file need not be loaded first.
+
+    Returns outlive.toml, with those flags in it that are about the machine.
+    """
+    flags = {name: value for name, value in request.flags.items() if value not in ("", ("",))}
+    read = partial(read_settings, graph.workspace.root, request.checkout)
+    asked = read(**flags)
+    if not os.path.isdir(asked.run.cwd):
+        raise InvalidArguments(f"[run] cwd names {asked.run.cwd}, which is not a folder")
+    for name in filter(None, map(flags.get, ("agent", "review"))):
+        table_of(name, asked)
+    _refuse_lost_ledger(graph)
+    return read(**{name: value for name, value in flags.items() if name not in STORED})
+
+
+def _refuse_lost_ledger(graph: Graph) -> None:
     graph.counts()  # opening the store is what finds out
     if graph.workspace.ledger_was_lost():
         raise TaskStorageError(

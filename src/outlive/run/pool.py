@@ -45,7 +45,9 @@ class Pool:
         self._idle: list[_Orders] = []
         self._endings: SimpleQueue[tuple[Attempt, Outcome] | None] = SimpleQueue()
         self._faults: SimpleQueue[BaseException | None] = SimpleQueue()
-        self.running: dict[Attempt, str] = {}  # with its worker. It is replaced, never changed
+        self.running: dict[
+            Attempt, str | None
+        ] = {}  # with its worker. It is replaced, never changed
 
     # For the scheduler
 
@@ -56,10 +58,10 @@ class Pool:
         free = [worker for worker in self._workers if worker not in busy]
         return free[: max(0, self._most_threads - len(going))]
 
-    def start(self, lease: Lease, worker: str, work: Work, granted_at: float) -> Attempt:
+    def start(self, lease: Lease, work: Work, granted_at: float) -> Attempt:
         job = self._site.new_job(lease.record.spec.id, lease.epoch, self._freeze_at(granted_at))
         attempt = Attempt(self._graph, lease, job, self.wake)
-        self.running = self.running | {attempt: worker}
+        self.running = self.running | {attempt: _worker_of(lease)}
         try:
             orders = self._idle.pop() if self._idle else self._new_thread()
         except (RuntimeError, MemoryError) as error:  # the run goes on with the threads that it has
@@ -166,6 +168,11 @@ class Pool:
         if not isinstance(error, LeaseLost):
             self._faults.put(error)
         return STOPPED
+
+
+def _worker_of(lease: Lease) -> str | None:
+    grant = lease.record.state.lease
+    return grant.terms.worker if grant else None
 
 
 def _next(orders: _Orders, guardian: GuardianLink | None) -> tuple[Attempt, Work] | None:

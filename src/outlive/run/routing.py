@@ -1,110 +1,159 @@
-"""Which tasks this run can take, and which profile gets each."""
+"""Which tasks this run can take, and who gets each."""
 
+import threading
 import time
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from outlive.attempt import Attempt
-from outlive.attempt.command import Command
 from outlive.coding import pauses
-from outlive.evolution import Attribution, DeterministicScorer, Tally
-from outlive.graph import Graph, views
+from outlive.evolution import Attribution, DeterministicScorer, StrategyStore, Tally
+from outlive.graph import Graph, dispatch
 from outlive.model.events import attempts_in
 from outlive.model.state import Outcome, Record, Want
-from outlive.model.task import Runner as Kind
-from outlive.model.task import Spec
-from outlive.model.values import quoted
+from outlive.model.task import Lane, Runner
 from outlive.run.pipeline import Pipeline
+from outlive.run.plan_setup import PlanSetup
 from outlive.run.profiles import Profile
-from outlive.settings import RunSettings
 from outlive.store.records.coding import Pause
+from outlive.store.records.evolution import Strategy
 from outlive.store.session import Tx
+
+_RUNNERS: tuple[Runner, ...] = ("command", "anyone", "gated")
 
 
 class Assignment(Struct, frozen=True):
-    worker: str
     profile: Profile
+    model: str | None
+    strategy: Strategy | None
     pipeline: Pipeline
 
     def run(self, attempt: Attempt) -> Outcome:
-        return self.pipeline.run(
-            attempt, self.profile.worker, coding=bool(self.profile.coding_agent)
-        )
+        attempt.model, attempt.strategy = self.model, self.strategy
+        coding = self.profile.coding_agent is not None
+        return self.pipeline.run(attempt, self.profile.worker, coding=coding)
+
+
+class Scope(Struct, frozen=True):
+    """The tasks that a run is for."""
+
+    plan: str | None = None  # with those that it waits for. None is the whole graph
+    capabilities: tuple[str, ...] = ()  # if any, tasks that need one of these, or none
+    only: tuple[int, ...] | None = None
 
 
 class Routing:
-    """With `limit`, the run takes only tasks that need one of those capabilities, or none."""
+    """A plan's tasks are taken once it is open. Meeting one that is not asks for it to be opened.
 
-    def __init__(
-        self,
-        graph: Graph,
-        plan: str | None,
-        settings: RunSettings,
-        profiles: Sequence[Profile],
-        limit: Sequence[str] = (),
-    ) -> None:
-        # It takes the tasks that have a command of their own.
-        self._shell = Profile("shell", Command(settings))
-        self._profiles = profiles
-        self._attribution = Attribution(graph)
-        self._scorer = DeterministicScorer(settings.score_scale)
-        self._plan = plan
+    Another thread does the opening. All else happens on the scheduler's.
+    """
+
+    def __init__(self, graph: Graph, scope: Scope, scorer: DeterministicScorer) -> None:
+        self._graph, self._scope, self._scorer = graph, scope, scorer
+        self._open: dict[str | None, tuple[PlanSetup, Pipeline | None]] = {}
+        self._met: dict[str | None, None] = {}
+        self._paused: dict[str, Pause] = {}
+        self._strategies: Sequence[Strategy | None] = ()
+        self._strategies_stale_at = 0.0
         self._also: tuple[int, ...] = ()
+        self._also_plans: set[str | None] = set()
         self._also_stale_at = 0.0
-        self.pipeline: Pipeline
-        self._limit = tuple(limit) or None
+        self._last_want: tuple[object, Want] | None = None
+        self.needs_opening = threading.Event()
 
-    def paused(self, tx: Tx) -> dict[str, Pause]:
-        coding = {profile.name for profile in self._profiles if profile.coding_agent}
-        found = pauses.in_force(tx) if coding else {}
-        return {name: pause for name, pause in found.items() if name in coding}
+    # Opening plans
 
-    def want(self, paused: Collection[str] = ()) -> Want:
-        runners: list[tuple[Kind, tuple[str, ...] | None]] = [("command", self._limit)]
-        if profiles := [profile for profile in self._profiles if profile.name not in paused]:
-            able = {each for profile in profiles for each in profile.capabilities}
-            allowed = tuple(sorted(able.intersection(self._limit or able)))
-            runners += [("anyone", allowed), ("gated", allowed)]
-        return Want(tuple(runners), self._plan, self._also)
+    def meet(self, plan: str | None) -> None:
+        if plan not in self._met:
+            self._met[plan] = None
+            self.needs_opening.set()
+
+    def unopened(self) -> list[str | None]:
+        return [plan for plan in list(self._met) if plan not in self._open]
+
+    def opened(self, setup: PlanSetup, pipeline: Pipeline | None) -> None:
+        """With no pipeline, the plan may not start, and its budget has the reason."""
+        self._open = self._open | {setup.plan: (setup, pipeline)}
 
     def is_taking(self) -> bool:
-        return self.pipeline.budget.reason is None
+        """False once every plan that the run has met, or the one that it is for, has stopped."""
+        stopped = {plan for plan, (setup, _) in self._open.items() if setup.budget.reason}
+        own = self._scope.plan
+        return not stopped or not (own in stopped if own else stopped >= set(self._met))
 
-    def is_halted(self) -> bool:
-        return self.pipeline.budget.halted
+    def is_halted(self, plan: str | None) -> bool:
+        return self._open[plan][0].budget.halted
 
-    def outlook(self, tx: Tx, busy: bool) -> views.Outlook:
-        outlook = views.outlook(tx, self.want())
+    # Choosing
+
+    def want(self, tx: Tx) -> Want:
+        """What can start now. It is the same object until that changes, which spares a survey."""
+        setups = [setup for setup, _ in self._open.values()]
+        for setup in setups:
+            setup.budget.catch_up(tx)
+        self._paused = pauses.in_force(tx) if any(setup.coding for setup in setups) else {}
+        facts = self._also, list(self._paused), [setup.budget.reason for setup in setups]
+        if self._last_want is None or self._last_want[0] != facts:
+            self._last_want = facts, self._want(self._paused)
+        return self._last_want[1]
+
+    def pauses(self) -> list[Pause]:
+        """Those that hold back an agent of this run, as of the last `want`."""
+        names = {agent.name for setup, _ in self._open.values() for agent in setup.coding_agents}
+        return [pause for name, pause in self._paused.items() if name in names]
+
+    def outlook(self, tx: Tx, busy: bool) -> dispatch.Outlook:
+        """A task that only a pause holds back counts as due."""
+        outlook = dispatch.outlook(tx, self._want({}))
         # What the plan waits for outside itself is costly to find, and seldom anything.
         due = (not busy and outlook.expiry is None) or time.monotonic() > self._also_stale_at
-        if self._plan is not None and outlook.wait is None and due:
-            self._also = tuple(tx.ledger.awaited_by(self._plan))
+        if self._scope.plan and not self._scope.only and outlook.wait is None and due:
+            self._also = tuple(tx.ledger.awaited_by(self._scope.plan))
+            awaited = tx.ledger.records(self._also) if self._also else []
+            self._also_plans = {record.spec.plan for record in awaited}
             self._also_stale_at = time.monotonic() + 5
-            outlook = views.outlook(tx, self.want()) if self._also else outlook
+            outlook = dispatch.outlook(tx, self._want({})) if self._also else outlook
         return outlook
 
-    def assign(self, tx: Tx, record: Record, worker: str, paused: Collection[str]) -> Assignment:
-        return Assignment(worker, self.choose(tx, record, paused), self.pipeline)
-
-    def why_not(self, spec: Spec) -> str | None:
-        """Why this run can never take a task, if it cannot."""
-        if spec.capability and self._limit and spec.capability not in self._limit:
-            return f"it needs the capability {quoted(spec.capability)}, which this run leaves out"
-        if spec.command or self._able(spec):
+    def assign(self, tx: Tx, record: Record, strategy: Strategy | None) -> Assignment | None:
+        """None if the strategy has changed to one whose agents cannot take the task now."""
+        setup, pipeline = self._open[record.spec.plan]
+        assert pipeline is not None
+        free = _free(setup.candidates(record.spec.lane, strategy), self._paused)
+        if not free:
+            self._strategies_stale_at, self._last_want = 0.0, None
             return None
-        if not self._profiles:
-            return "it has no command, and the run has no agent"
-        return f"it needs the capability {quoted(spec.capability)}, which no agent has"
+        profile, model = free[0] if len(free) == 1 else self._best(tx, record, free)
+        return Assignment(profile, model, strategy, pipeline)
 
-    def choose(self, tx: Tx, record: Record, paused: Collection[str] = ()) -> Profile:
+    def _want(self, paused: dict[str, Pause]) -> Want:
+        def accepts(lane: Lane) -> bool:
+            if lane.plan not in self._open:
+                if (scope.plan is None and not scope.only) or lane.plan in self._also_plans:
+                    self.meet(lane.plan)
+                return False
+            setup = self._open[lane.plan][0]
+            if setup.budget.reason or lane.runner in ("command", "chore"):
+                return not setup.budget.reason
+            return all(_free(setup.candidates(lane, each), paused) for each in self._in_use())
+
+        scope = self._scope
+        runners = (*_RUNNERS, "chore") if scope.only else _RUNNERS
+        able = tuple((runner, scope.capabilities or None) for runner in runners)
+        return Want(able, scope.plan, self._also, only=scope.only, accepts=accepts)
+
+    def _in_use(self) -> Sequence[Strategy | None]:
+        if time.monotonic() >= self._strategies_stale_at:
+            self._strategies = StrategyStore(self._graph).in_use() or [None]
+            self._strategies_stale_at = time.monotonic() + 1
+        return self._strategies
+
+    def _best(
+        self, tx: Tx, record: Record, candidates: list[tuple[Profile, str | None]]
+    ) -> tuple[Profile, str | None]:
         """The best score for the capability, among those that have failed the task least."""
-        if record.spec.command:
-            return self._shell
-        able = [profile for profile in self._able(record.spec) if profile.name not in paused]
-        if len(able) == 1:
-            return able[0]
         past = attempts_in(tx.ledger.history(record.state, checkpoints=False))
         # The death of a supervisor is not its agent's failure, and has no exit status.
         failures = Counter(
@@ -114,15 +163,18 @@ class Routing:
             or (attempt.outcome == "crashed" and "exit" in attempt.facts)
         )
         last = record.state.last.profile if record.state.last else None
-        tallies = self._attribution.by_profile(record.spec.capability)
+        tallies = Attribution(self._graph).by_profile(record.spec.capability)
 
-        def rank(profile: Profile) -> tuple[int, bool, float]:
+        def rank(candidate: tuple[Profile, str | None]) -> tuple[int, bool, float]:
+            name = candidate[0].name
             # One that was only interrupted goes on, since the conversation so far is its own.
-            interrupted = profile.name == last and not failures[last]
-            score = self._scorer.score(tallies.get(profile.name, Tally()))
-            return failures[profile.name], not interrupted, -score
+            interrupted = name == last and not failures[last]
+            return failures[name], not interrupted, -self._scorer.score(tallies.get(name, Tally()))
 
-        return min(able, key=rank)
+        return min(candidates, key=rank)
 
-    def _able(self, spec: Spec) -> list[Profile]:
-        return [p for p in self._profiles if spec.capability in (None, *p.capabilities)]
+
+def _free(
+    candidates: list[tuple[Profile, str | None]], paused: dict[str, Pause]
+) -> list[tuple[Profile, str | None]]:
+    return [(profile, model) for profile, model in candidates if profile.name not in paused]

@@ -2,17 +2,17 @@
 
 import threading
 import time
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from msgspec.structs import replace
 
-from outlive.agents import SpawnSpec
 from outlive.attempt import Attempt
-from outlive.evolution import StrategyStore
-from outlive.evolution.strategies import StrategyReading
+from outlive.evolution import StrategyPicker
 from outlive.graph import Graph, Lease, leases
+from outlive.graph.dispatch import Dispatcher, Turn
 from outlive.graph.heartbeat import Heartbeat
-from outlive.model.errors import SpawnDisabled, SpawnLimitReached, TaskGraphError, TaskStorageError
+from outlive.model.errors import TaskGraphError, TaskStorageError
 from outlive.model.state import Outcome, Record, State
 from outlive.process.guardian.wire import shared_clock
 from outlive.process.job import Order
@@ -26,6 +26,7 @@ from outlive.store.workspace import GraphMoved
 
 STORE_TROUBLE = (TaskStorageError, TaskGraphError)  # a damaged file, a stuck lock, an outage
 _RETRY = 0.25
+_SURVEY_EVERY = 0.05
 _PATIENCE_WHEN_STOPPING = 5.0
 
 
@@ -41,7 +42,10 @@ class Observer(Protocol):
 
 
 class Scheduler:
-    """A component. It sleeps until it is woken, an attempt ends, or a backoff is over."""
+    """A component. It sleeps until it is woken, an attempt ends, or a backoff is over.
+
+    When nothing more can run, it asks whether the run `stays` all the same.
+    """
 
     def __init__(
         self,
@@ -51,17 +55,20 @@ class Scheduler:
         pool: Pool,
         heartbeat: Heartbeat,
         observer: Observer,
-        *,
-        watch: bool,
+        stays: Callable[[], bool],
     ) -> None:
         self._graph, self._settings, self._routing = graph, settings, routing
         self._pool, self._heartbeat, self._observer = pool, heartbeat, observer
-        self._watch = watch
+        self._stays = stays
+        self._dispatcher = Dispatcher(self._grant, survey_every=_SURVEY_EVERY)
+        self._picker = StrategyPicker(graph)
         self._ended: dict[Attempt, Outcome] = {}  # and not yet reported
+        self._free: list[str] = []  # the workers that this turn has yet to fill
         self._closed = threading.Event()
         self.order: Order | None = None  # for every attempt, once the run is stopping
         self.waiting_for: str | None = None
-        self.over = threading.Event()
+        self.is_under_way = False  # it has started an attempt, or has settled down to wait
+        self.over = False
 
     def wind_down(self, *, now: bool = False) -> None:
         """Take nothing more, and end what is running. A signal handler may call this."""
@@ -75,10 +82,11 @@ class Scheduler:
     def run(self) -> None:
         troubled_since = None
         while True:
-            if self._routing.is_halted():
-                self.order = self.order or "stop"
             if order := self.order:
                 self._pool.cancel_all(order)
+            for attempt in self._pool.running:
+                if self._routing.is_halted(attempt.spec.plan):
+                    attempt.job.cancel()
             try:
                 wait, more = self._turn()
                 troubled_since = None
@@ -93,12 +101,14 @@ class Scheduler:
                 wait, more = _RETRY, not (order and idle and (given_up or not self._ended))
             if not more:
                 break
+            self.is_under_way |= not self._routing.unopened() and self._routing.is_taking()
             self._ended |= self._pool.wait(wait)
-        self.over.set()
+        self.over = True
+        self._routing.needs_opening.set()
         self._closed.wait()
 
     def give_back(self) -> None:
-        """After the run's own death, and once its processes are gone: charge no task for it."""
+        """End the leases that a component's death left, once their processes are gone."""
         ended = self._ended | self._pool.wait(0)
         reports = [(a.lease.record, self._judge(ended.get(a, STOPPED))) for a in self._pool.running]
         if reports:
@@ -106,7 +116,7 @@ class Scheduler:
 
     def _turn(self) -> tuple[float | None, bool]:
         """How long to sleep at most, and whether the run goes on."""
-        obstacle = None
+        opening, obstacle = bool(self._routing.unopened()), None
         if self._ended or self._free_workers():
             obstacle = self._exchange()
             self._wait_for(obstacle)
@@ -114,8 +124,8 @@ class Scheduler:
             return None, bool(self._pool.running)
         outlook = self._graph.session.run("read", self._routing.outlook, bool(self._pool.running))
         wait = None if outlook.wait is None or obstacle else max(outlook.wait, 0.002)
-        more = outlook.wait is not None or outlook.expiry is not None
-        return wait, more or bool(self._pool.running) or self._watch
+        more = outlook.wait is not None or outlook.expiry is not None or bool(self._pool.running)
+        return wait, more or opening or bool(self._routing.unopened()) or self._stays()
 
     def _free_workers(self) -> list[str]:
         taking = self.order is None and self._routing.is_taking()
@@ -124,64 +134,45 @@ class Scheduler:
     def _exchange(self) -> str | None:
         """Returns what keeps new work from starting, if a strategy or a rate limit does."""
         ended = {attempt: self._judge(outcome) for attempt, outcome in self._ended.items()}
-        began, free = shared_clock(), self._free_workers()
-        states, granted, obstacle = self._graph.session.run("write", self._dispatch, ended, free)
+        began = shared_clock()
+        turn = self._graph.session.run("write", self._dispatch, ended)
         self._ended = {}
         self._pool.forget(ended)
         self._heartbeat.drop(attempt.lease for attempt in ended)
-        self._heartbeat.keep(lease for lease, _ in granted)
-        started = [self._pool.start(lease, to.worker, to.run, began) for lease, to in granted]
+        self._heartbeat.keep(lease for lease, _ in turn.granted)
+        started = [self._pool.start(lease, to.run, began) for lease, to in turn.granted]
         for attempt, outcome in ended.items():
-            state = states.get(attempt.lease.record.state.seq)
+            state = turn.ended.get(attempt.lease.record.state.seq)
             counted = state is not None and state.epoch == attempt.lease.epoch
             self._observer.ended(attempt, outcome, state if counted else None)
         for attempt in started:
             self._observer.started(attempt)
-        return obstacle
+        return str(turn.refusal or "; ".join(map(str, self._routing.pauses()))) or None
 
-    def _dispatch(
-        self, tx: Tx, ended: dict[Attempt, Outcome], free: list[str]
-    ) -> tuple[dict[int, State], list[tuple[Lease, Assignment]], str | None]:
+    def _dispatch(self, tx: Tx, ended: dict[Attempt, Outcome]) -> Turn[tuple[Lease, Assignment]]:
         reports = [(attempt.lease.record, outcome) for attempt, outcome in ended.items()]
-        states = leases.finish(tx, reports) if reports else {}
-        granted: list[tuple[Lease, Assignment]] = []
-        if not free:
-            return states, granted, None
-        paused = self._routing.paused(tx)
-        want, strategy = self._routing.want(paused), StrategyReading(StrategyStore(self._graph))
-        spawner = EvolutionAwareSpawner(self._graph.agents, strategy)
-        assigned: list[Assignment] = []
+        want = self._routing.want(tx)
+        self._free = self._free_workers()
+        return self._dispatcher.turn(tx, reports, want, len(self._free))
 
-        def place(tx: Tx, record: Record) -> Placement:
-            to = self._routing.assign(tx, record, free[len(granted)], paused)
-            assigned.append(to)
+    def _grant(self, tx: Tx, records: list[Record]) -> Iterator[tuple[Lease, Assignment]]:
+        graph, settings = self._graph, self._settings
+        spawner = EvolutionAwareSpawner(graph.agents, self._picker)
+        for record in records:
+            if (to := self._routing.assign(tx, record, self._picker.pick(tx, record))) is None:
+                continue
             terms = replace(
-                self._graph.terms(tx, self._settings.lease),
-                policy=self._settings.policy,
-                worker=to.worker,
+                graph.terms(tx, settings.lease),
+                policy=settings.policy,
+                worker=self._free[0],
                 supervised=True,
-                dedicated=True,
                 profile=to.profile.name,
-                strategy=strategy.active_id(tx),
+                strategy=to.strategy and to.strategy.id,
             )
-            return Placement(to.profile.worker.terms(terms), to.profile.capabilities)
-
-        recovery = Recovery(self._graph, self._settings.policy, spawner, place=place)
-        try:
-            while len(granted) < len(free) and (lease := recovery.recover_next(tx, want)):
-                granted.append((lease, assigned[-1]))
-            room = len(free) - len(granted)
-            for record in tx.ledger.queue("ready", want, room) if room else ():
-                at = place(tx, record)
-                terms = at.terms
-                spec = SpawnSpec(
-                    at.capabilities, task_id=record.spec.id, profile=terms.profile, host=terms.host
-                )
-                lease = self._graph.grant(tx, record, spawner.spawn(spec).id, terms)
-                granted.append((lease, assigned[-1]))
-        except (SpawnDisabled, SpawnLimitReached) as refusal:
-            return states, granted, str(refusal)
-        return states, granted, "; ".join(map(str, paused.values())) or None
+            placement = Placement(to.profile.worker.terms(terms), to.profile.capabilities)
+            recovery = Recovery(graph, settings.policy, spawner, place=_always(placement))
+            yield next(recovery.start(tx, [record])), to
+            del self._free[0]
 
     def _judge(self, outcome: Outcome) -> Outcome:
         # Whatever stops a run (a shutdown, a service manager) often signals its agents as well.
@@ -193,3 +184,7 @@ class Scheduler:
         if what != self.waiting_for and what is not None:
             self._observer.notice(f"waiting: {what}")
         self.waiting_for = what
+
+
+def _always(placement: Placement) -> Callable[[Tx, Record], Placement]:
+    return lambda tx, record: placement

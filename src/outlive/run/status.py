@@ -1,18 +1,26 @@
 """What is unfinished, why, and what to type next. `status` and the end of a run both ask here."""
 
+import os
 import re
 import shlex
 from collections.abc import Callable
+from typing import Literal
 
 from msgspec import Struct
 
 from outlive.attempt import logs
-from outlive.graph import Graph, views
+from outlive.graph import Graph, limits, views
 from outlive.graph.views import Entry, TaskView
-from outlive.model.state import Phase
+from outlive.model import rules
+from outlive.model.state import HoldKind, Phase
 from outlive.model.task import Spec
 from outlive.model.values import quoted
+from outlive.model.wording import duration, plural
+from outlive.store.records.run import LiveRun
 from outlive.store.session import Tx
+
+WhyNot = Callable[[Spec], str | None]
+Verdict = Literal["empty", "idle", "running", "waiting", "stuck", "finished"]
 
 _WORTH_NAMING: tuple[Phase, ...] = ("held", "orphaned", "requeued", "running", "ready")
 _LOG_BYTES = 2000
@@ -22,7 +30,8 @@ class Unfinished(Struct, frozen=True):
     task: TaskView
     reason: str
     next: str | None = None  # a command that moves it on
-    log: str = ""  # the end of its last attempt's output, if it is held
+    log: str = ""  # the end of its last attempt's output, if it failed or was interrupted
+    hold_kind: HoldKind | None = None
 
 
 class Standing(Struct, frozen=True):
@@ -34,9 +43,7 @@ class Standing(Struct, frozen=True):
         return sum(self.counts.values()) - self.counts["done"]
 
 
-def standing(
-    graph: Graph, plan: str | None, most: int, why_not: Callable[[Spec], str | None] | None = None
-) -> Standing:
+def standing(graph: Graph, plan: str | None, most: int, why_not: WhyNot | None = None) -> Standing:
     """`why_not` says why a run could not take a task."""
 
     def read(tx: Tx) -> Standing:
@@ -50,9 +57,59 @@ def standing(
         if plan is not None and counts["blocked"]:
             outside = views.entries(tx, tx.ledger.records(tx.ledger.awaited_by(plan)))
             found += [entry for entry in outside if entry.phase != "blocked"][:most]
-        return Standing(counts, [_explain(graph, entry, tx.now(), why_not) for entry in found])
+        return Standing(counts, [_explain(graph, tx, entry, why_not) for entry in found])
 
     return graph.session.run("read", read)
+
+
+def verdict(now: Standing, runs: list[LiveRun], plan: str | None = None) -> tuple[Verdict, str]:
+    """Whether the graph is moving, as a word for scripts and a sentence for people."""
+    counts = now.counts
+    if not any(counts.values()):
+        return "empty", "No tasks yet. Add one with `outlive add`, or run a plan."
+    if not now.left:
+        return "finished", "Finished."
+    need = counts["held"] + counts["orphaned"]
+    needy = f"{plural(need, 'task')} {'needs' if need == 1 else 'need'} a person"
+    aside = f", but {needy}." if need else "."
+    if runs and all(run.suspended for run in runs):
+        pids = " ".join(str(run.pid) for run in runs)
+        return (
+            "stuck",
+            f"Stuck: the run is suspended. Continue it with `fg`, or `kill -CONT {pids}`.",
+        )
+    if counts["running"]:
+        return "running", f"Running{aside}"
+    if not counts["ready"] + counts["requeued"]:
+        return "stuck", f"Stuck: {needy}." if need else "Stuck: it waits for tasks of another plan."
+    if not runs:
+        takers = (each.next for each in now.unfinished if each.task.phase in ("ready", "requeued"))
+        run = next(takers, None) or shlex.join(
+            ["outlive", "run", *(["--name", plan] if plan else [])]
+        )
+        return "idle", f"Idle: nothing is running. `{run}` takes what can start{aside}"
+    if waiting := next((run.waiting_for for run in runs if run.waiting_for), None):
+        return "waiting", f"Waiting: {waiting}."
+    return "waiting", f"Waiting for a backoff, a limit, or an agent that is able{aside}"
+
+
+def headline_of(graph: Graph, plan: str | None, reason: str | None) -> str:
+    """How a run ended, in a line or two."""
+    counts = graph.counts(plan)
+    word = "Finished" if sum(counts.values()) == counts["done"] else "Unfinished"
+    phases = ", ".join(f"{count:,} {phase}" for phase, count in reversed(counts.items()) if count)
+    why = f" It stopped: {reason.splitlines()[0]}" if reason and word != "Finished" else ""
+    return f"{word}{f' {plan}' if plan else ''}: {phases}.{why}"
+
+
+def next_step(held: Entry) -> str:
+    """The command that releases a held task. A hold that needs a decision names its own."""
+    record, name = held.record, to_type(held.view)
+    if rules.released_by(record) == "answer":
+        return f"outlive answer {name} {'yes' if record.spec.approve else 'TEXT'}"
+    if record.state.hold_kind == "question" and "`outlive land" in (record.state.hold or ""):
+        return f"outlive review {name}  # then, to accept it: outlive land {name}"
+    return f"outlive retry {name}"
 
 
 def to_type(task: TaskView) -> str:
@@ -61,33 +118,42 @@ def to_type(task: TaskView) -> str:
     return task.key if task.key and plain else task.id[:8]
 
 
-def _explain(
-    graph: Graph, entry: Entry, now: float, why_not: Callable[[Spec], str | None] | None
-) -> Unfinished:
+def _explain(graph: Graph, tx: Tx, entry: Entry, why_not: WhyNot | None) -> Unfinished:
     task, spec, state = entry.view, entry.record.spec, entry.record.state
-    name, owner = to_type(task), quoted(state.owner)
+    name, owner, now = to_type(task), quoted(state.owner), tx.now()
     if entry.phase == "held":
-        attempts = graph.attempts(task.id)
+        attempts = graph.attempts(task.id) if state.hold_kind in ("failed", "manual") else []
         log = logs.tail(graph, attempts[-1], _LOG_BYTES) if attempts else ""
-        return Unfinished(task, state.hold or "", f"outlive retry {name}", log)
-    if entry.phase == "orphaned":
-        return Unfinished(task, f"{owner} claimed it and is gone", f"outlive resume {name}")
-    if state.lease is not None:
-        since = f"{now - state.lease.started:.0f} s"
-        where = f"attempt {state.attempts}, on {state.lease.terms.host} for {since}"
+        return Unfinished(task, state.hold or "", next_step(entry), log, state.hold_kind)
+    if lease := state.lease:
+        doing = "landing" if lease.landing else f"attempt {state.attempts}"
+        who = "" if lease.terms.dedicated else f" by {owner}"
+        where = f"{doing}{who}, on {lease.terms.host} for {duration(now - lease.started)}"
         return Unfinished(
-            task, where, f"outlive logs {name} -f" if state.lease.terms.supervised else None
+            task, where, f"outlive logs {name} -f" if lease.terms.supervised else None
         )
-    if entry.phase == "running":
-        return Unfinished(
-            task, f"{owner} has claimed it, with no expiry", f"outlive resume {name} --force"
+    if entry.phase in ("running", "orphaned"):
+        attempts = graph.attempts(task.id)
+        claimed = f"{owner} claimed it" + (
+            f" {duration(now - attempts[-1].started)} ago" if attempts else ""
         )
+        if entry.phase == "orphaned":
+            return Unfinished(task, f"{claimed} and is gone", f"outlive resume {name}")
+        return Unfinished(task, f"{claimed}, with no expiry", f"outlive resume {name} --force")
     if why_not and (reason := why_not(spec)):
+        plan = f" --name {shlex.quote(spec.plan)}" if spec.plan else ""
         flag = f" --capability {shlex.quote(spec.capability)}" if spec.capability else ""
-        agent = "" if spec.command else " --agent NAME  # or, for a program: -- COMMAND"
-        return Unfinished(task, reason, f"outlive run{flag}{agent}")
+        agent = (
+            "" if spec.command or spec.agent else " --agent NAME  # or, for a program: -- COMMAND"
+        )
+        return Unfinished(task, reason, f"outlive run{plan}{flag}{agent}")
+    taker = "outlive work MODULE:APP" if spec.function else None
+    full = limits.full(tx, os.uname().nodename) if spec.uses and state.not_before <= now else {}
+    if awaited := [f"{limit} ({full[limit]})" for limit in spec.uses if limit in full]:
+        return Unfinished(task, f"it waits for the limit {' and '.join(awaited)}", taker)
     if entry.phase == "requeued":
         wait = state.not_before - now
-        when = f"it can go on in {wait:.0f} s" if wait >= 1 else "it can go on now"
-        return Unfinished(task, f"{state.last.reason}; {when}" if state.last else when)
-    return Unfinished(task, "it has not been started")
+        when = f"it can go on in {duration(wait)}" if wait >= 1 else "it can go on now"
+        why = state.last.reason.partition("\n\n")[0] if state.last else ""
+        return Unfinished(task, f"{why}; {when}" if why else when, taker)
+    return Unfinished(task, "it has not been started", taker)

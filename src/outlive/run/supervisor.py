@@ -4,12 +4,13 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from outlive.evolution import DeterministicScorer, ScoredFeedbackAdapter, StrategyStore
+from outlive.evolution import DeterministicScorer, ScoredFeedbackAdapter, StrategyStore, Trials
 from outlive.graph import Graph
 from outlive.graph.heartbeat import Heartbeat
 from outlive.model.errors import TaskStorageError
 from outlive.process import Site
 from outlive.process.guardian.wire import shared_clock
+from outlive.run.notify import Notifier
 from outlive.run.orchestrator import Orchestrator
 from outlive.run.pool import Pool
 from outlive.run.presence import Presence
@@ -20,8 +21,6 @@ from outlive.settings import RunSettings
 
 
 class Supervisor:
-    """Runs one plan's tasks, or with no plan the whole graph."""
-
     def __init__(
         self,
         graph: Graph,
@@ -29,63 +28,73 @@ class Supervisor:
         settings: RunSettings,
         routing: Routing,
         observer: Observer,
-        plan: str | None = None,
-        *,
-        watch: bool = False,
+        plan: str | None,
+        stays: Callable[[], bool],
     ) -> None:
-        self._graph, self._site, self._observer = graph, site, observer
+        self._graph, self._site, self._routing, self._observer = graph, site, routing, observer
+        self.asked_to_stop = False
+        self.notifier = Notifier(graph, site, settings)
         self._strategies = StrategyStore(graph)
         self._scorer = DeterministicScorer(settings.score_scale)
         self._presence = Presence(graph, plan, settings.workers)
         self.pool = pool = Pool(graph, site, settings)
         self._heartbeat = Heartbeat(graph.session, settings.lease, pool.follow_beat, shared_clock)
-        self.scheduler = Scheduler(
-            graph, settings, routing, pool, self._heartbeat, observer, watch=watch
-        )
+        self.scheduler = Scheduler(graph, settings, routing, pool, self._heartbeat, observer, stays)
 
-    def run(self, tick: Callable[[], None] = lambda: None) -> None:
-        """Return when nothing more can run. `tick` is called a few times a second."""
+    def run(self, open_plan: Callable[[str | None], None], tick: Callable[[], None]) -> None:
+        """Return when nothing more can run. Both are called here, `tick` a few times a second."""
         graph, scheduler, holders = self._graph, self.scheduler, self._graph.session.holders
         self._strategies.bootstrap()
         self._site.kill_leftovers()
         self._site.remove_stale_files()
         rescuer = Rescuer(graph, self._site, self.pool, self._heartbeat)
-        orchestrator = Orchestrator(on_death=scheduler.over.set)
+        orchestrator = Orchestrator(on_death=self._routing.needs_opening.set)
         try:
             orchestrator.adopt("heartbeat", self._heartbeat)
             orchestrator.adopt("feedback", Periodic(1.0, self._score))
             orchestrator.adopt("presence", Periodic(1.0, self._announce))
+            orchestrator.adopt("notifier", Periodic(0.5, self.notifier.catch_up))
             orchestrator.adopt("pool", self.pool, ["heartbeat"])
             orchestrator.adopt("rescuer", rescuer, ["heartbeat"])
             orchestrator.adopt("scheduler", scheduler, ["pool", "rescuer"])
-            while not scheduler.over.wait(0.2):
+            while not scheduler.over and orchestrator.death is None:
+                self._routing.needs_opening.clear()
+                for plan in self._routing.unopened() if scheduler.order is None else ():
+                    open_plan(plan)
+                    self.pool.wake()
                 if holders.has_lost_its_file():
                     scheduler.wind_down(now=True)
                 if scheduler.order:  # the scheduler itself may be waiting for the store
                     self.pool.cancel_all(scheduler.order)
                 tick()
+                if not scheduler.over:
+                    self._routing.needs_opening.wait(0.2)
         finally:
-            self.pool.cancel_all("kill")
             stuck = orchestrator.shutdown()
+            if not stuck and not holders.has_lost_its_file():
+                self._sign_off()
         if holders.has_lost_its_file():  # what is there now would pass for a finished run
             raise TaskStorageError(f"{graph.workspace.path()} was deleted or moved during the run")
         if stuck:
             self._observer.notice(f"these did not stop in time: {', '.join(stuck)}")
-        else:
-            with suppress(*STORE_TROUBLE):
-                if orchestrator.death is not None:
-                    scheduler.give_back()
-                self._presence.withdraw()
-                self._score()
         if orchestrator.death is not None:
             raise orchestrator.death
+
+    def _sign_off(self) -> None:
+        with suppress(*STORE_TROUBLE):
+            self.scheduler.give_back()
+            self._presence.withdraw()
+            Trials(self._graph).settle()
+            self._score()
 
     def _score(self) -> None:
         if self._strategies.active() is not None:  # some may have been added, and none activated
             ScoredFeedbackAdapter(self._strategies, self._scorer).apply()
 
     def _announce(self) -> None:
-        self._presence.announce(self.pool.running, self.scheduler.waiting_for)
+        if self._presence.announce(self.pool.running, self.scheduler.waiting_for):
+            self.asked_to_stop = True
+            self.scheduler.wind_down()
 
 
 class Periodic:
