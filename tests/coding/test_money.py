@@ -46,20 +46,21 @@ def test_a_limit_pauses_that_profile_alone_across_restarts(folder, live):
     finish(run, 1)
 
     assert folder.starts() == ["a"]
-    assert (shown(live, "a").restarts, shown(live, "a").not_before) == (
-        0,
-        pytest.approx(lifts, abs=1),
-    )
+    assert shown(live, "a").restarts == 0
+    pause = live.session.run("read", pauses.in_force)["claude"]
+    assert pause.until == pytest.approx(lifts, abs=1)
+    assert time.strftime("%d %b %H:%M", time.localtime(lifts)) in str(pause)
 
     folder.settings('[agents.claude]\n[agents.spare]\npreset = "claude"')
     folder.cli.start("run")
     wait_until(lambda: shown(live, "b").phase == "done")
+    wait_until(lambda: folder.noted("a.2.args"))  # the task that met the limit waits no longer
     assert live.attempts(live.resolve("b"))[0].facts["profile"] == "spare"
 
 
 def test_a_pause_doubles_to_15_minutes_and_starts_again_after_a_success(graph, clock):
     def pause():
-        return graph.session.run("lease", pauses.pause, "claude", "why", None) - clock.now
+        return graph.session.run("lease", pauses.pause, "claude", None, "why", None) - clock.now
 
     waits = []
     for _ in range(12):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from outlive.attempt.borrowed import give_back, lent
 from outlive.coding import PRESETS
-from outlive.coding.settings_patch import give_back, lent
 from outlive.coding.stream import cause_of
 from outlive.store.workspace import Workspace
 from support.coding import works
@@ -32,8 +32,8 @@ def test_a_followed_log_is_readable_text(folder):
 
     follower = folder.cli.start("logs", "a", "-f")
 
-    lines = [follower.stdout.readline() for _ in range(3)]
-    assert lines[1:] == ["Let me test.\n", "> Bash make test\n"]
+    lines = (line for line in follower.stdout if not line.startswith("outlive: "))
+    assert [next(lines) for _ in range(3)][1:] == ["Let me test.\n", "> Bash make test\n"]
     (folder.stage / "go").touch()
     assert follower.wait(30) == 0
 

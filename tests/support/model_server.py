@@ -1,4 +1,4 @@
-"""A scripted model, which speaks as much of three vendors' protocols as their agents need.
+"""A scripted model, which speaks as much of four protocols as the coding agents need.
 
 A script is a function from the request's text to the next step: `Say`, `Use` or `Refuse`.
 """
@@ -22,6 +22,7 @@ class Say:
 class Use:
     tool: str  # "write", "shell", or one of Outlive's
     arguments: dict
+    native: bool = False  # the tool is the program's own, and goes by exactly this name
 
 
 @dataclass
@@ -32,6 +33,10 @@ class Refuse:
     headers: dict = field(default_factory=dict)
 
 
+def _named(step, prefix):
+    return step.tool if step.native else prefix + step.tool
+
+
 def _anthropic(step, request):
     if isinstance(step, Say):
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step.text}
@@ -40,7 +45,7 @@ def _anthropic(step, request):
         name, arguments = {
             "write": ("Write", {"file_path": given.get("path"), "content": given.get("text")}),
             "shell": ("Bash", given),
-        }.get(step.tool, (f"mcp__outlive__{step.tool}", given))
+        }.get(step.tool, (_named(step, "mcp__outlive__"), given))
         block = {"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": name, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
@@ -84,7 +89,7 @@ def _google(step, request):
         name, arguments = {
             "write": ("write_file", {"file_path": given.get("path"), "content": given.get("text")}),
             "shell": ("run_shell_command", given),
-        }.get(step.tool, (f"mcp_outlive_{step.tool}", given))
+        }.get(step.tool, (_named(step, "mcp_outlive_"), given))
         part = {"functionCall": {"name": name, "args": arguments}}
     usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS}
     answer = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
@@ -92,7 +97,48 @@ def _google(step, request):
     return [{"candidates": [answer], "usageMetadata": usage | total}]
 
 
-_ROUTES = {"/v1/messages": _anthropic, "/v1/responses": _openai, ":streamGenerateContent": _google}
+def _chat(step, request):
+    """Several programs speak this, so a tool is picked from those that the request offers."""
+    if isinstance(step, Say):
+        delta, ending = {"content": step.text}, "stop"
+    else:
+        name, arguments = _chat_call(step, {t["function"]["name"] for t in request["tools"]})
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        call = {"index": 0, "id": f"call_{next(_ids)}", "type": "function", "function": function}
+        delta, ending = {"tool_calls": [call]}, "tool_calls"
+    usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS}
+    chunk = {"id": f"chat_{next(_ids)}", "object": "chat.completion.chunk", "created": 1}
+    chunk["model"] = request["model"]
+    return [
+        chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"} | delta}]},
+        chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": ending}]},
+        chunk | {"choices": [], "usage": usage | {"total_tokens": sum(usage.values())}},
+    ]
+
+
+def _chat_call(step, offered):
+    given = step.arguments
+    path, text, command = given.get("path"), given.get("text"), given | {"description": "A step"}
+    spellings = {
+        "write": {
+            "write": {"filePath": path, "content": text},
+            "write_file": {"file_path": path, "content": text},
+            "create": {"path": path, "file_text": text},
+        },
+        "shell": {"bash": command, "run_shell_command": command},
+    }.get(step.tool) or {
+        _named(step, prefix): given for prefix in ("mcp__outlive__", "outlive_", "outlive-")
+    }
+    name = next((name for name in spellings if name in offered), next(iter(spellings)))
+    return name, spellings[name]
+
+
+_ROUTES = {
+    "/v1/messages": _anthropic,
+    "/v1/responses": _openai,
+    ":streamGenerateContent": _google,
+    "/chat/completions": _chat,
+}
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -114,8 +160,11 @@ class _Handler(BaseHTTPRequestHandler):
         speak = next((each for end, each in _ROUTES.items() if path.endswith(end)), None)
         if speak is None:
             return self._answer(404, "application/json", "{}")
-        self.server.requests.append(text)
-        step = self.server.script(text)
+        if speak is _chat and not json.loads(text).get("tools"):
+            step = Say("A title")  # a request on the side, which is no part of the conversation
+        else:
+            self.server.requests.append(text)
+            step = self.server.script(text)
         if isinstance(step, Refuse):
             error = {"type": step.kind, "code": step.kind, "message": step.message}
             if speak is _google:
@@ -127,6 +176,7 @@ class _Handler(BaseHTTPRequestHandler):
             + f"data: {json.dumps(event)}\n\n"
             for event in speak(step, json.loads(text))
         ]
+        events += ["data: [DONE]\n\n"] * (speak is _chat)
         return self._answer(200, "text/event-stream", "".join(events))
 
     def _answer(self, status, kind, body, headers=None):

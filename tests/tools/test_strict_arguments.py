@@ -16,6 +16,7 @@ GOOD = {
     "complete_task": {"task_id": ID, "result": [1]},
     "save_checkpoint": {"task_id": ID, "state": None},
     "resume_task": {"task_id": ID},
+    "ask_person": {"task_id": ID, "question": "q"},
 }
 BAD = [
     *((name, good | {key: "x"}) for name, good in GOOD.items() for key in ("owner", "command")),

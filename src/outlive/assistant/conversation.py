@@ -51,8 +51,10 @@ Step = Prompt | Answer | Result
 
 
 class Conversation:
+    """With no `agent_id`, it is not saved."""
+
     def __init__(
-        self, graph: Graph, agent_id: str, saved: list[Step], *, delegated: bool = False
+        self, graph: Graph, agent_id: str | None, saved: list[Step], *, delegated: bool = False
     ) -> None:
         self._graph = graph
         self._delegated = delegated
@@ -86,7 +88,8 @@ class Conversation:
 
     def add(self, step: Step) -> None:
         step = replace(step, delegated=self._delegated)
-        self._graph.agents.extend_context(self.agent_id, [msgspec.to_builtins(step)])
+        if self.agent_id:
+            self._graph.agents.extend_context(self.agent_id, [msgspec.to_builtins(step)])
         self._keep(step)
         self._unfinished = []
 
@@ -95,8 +98,9 @@ class Conversation:
         return Conversation(self._graph, self.agent_id, self._unfinished, delegated=True)
 
     def forget(self) -> None:
-        known = self._graph.agents.get(self.agent_id).cognitive
-        self._graph.agents.set_cognitive_state(self.agent_id, replace(known, context=None))
+        if self.agent_id:
+            known = self._graph.agents.get(self.agent_id).cognitive
+            self._graph.agents.set_cognitive_state(self.agent_id, replace(known, context=None))
         self.steps = []
 
     @property

@@ -123,7 +123,11 @@ def search_files(desk: Desk, arguments: Search) -> str:
 
 
 TOOLS: list[Tool[Desk]] = [
-    Tool(each) for each in (read_file, write_file, edit_file, list_files, search_files)
+    Tool(read_file, read_only=True),
+    Tool(write_file),
+    Tool(edit_file),
+    Tool(list_files, read_only=True),
+    Tool(search_files, read_only=True),
 ]
 
 

@@ -20,10 +20,11 @@ SUB_AGENT_TURNS = 30
 Event = dict[str, Any]  # a piece of progress
 
 _INSTRUCTIONS = (
-    "You are an agent working in one folder, with nobody to ask. Do the work with your tools, then "
-    f"reply with a short report and no tool call. {GUIDE} The graph is for work that must outlast "
-    "you; todo_write is only for your own next steps."
+    "You are an agent working in one folder, unattended. Do the work with your tools, then reply "
+    f"with a short report and no tool call. {GUIDE} The graph is for work that must outlast you; "
+    "todo_write is only for your own next steps."
 )
+_READING = "You are an agent that reads one folder with its tools, and then replies as it is asked."
 _UNKNOWN = (
     "Your process was killed during this call, so its outcome is unknown: it may have taken effect "
     "fully, partly or not at all. It was not run again. Check before you repeat it."
@@ -46,6 +47,7 @@ class Assistant(Desk, frozen=True, kw_only=True):
     def run(self, prompt: Prompt | None, turns: int) -> str:
         """Go on from the last saved step until the model has its last word, and return that."""
         conversation = self.conversation
+        instructions = _READING if all(tool.read_only for tool in self.tools) else _INSTRUCTIONS
         self._settle()
         if prompt is not None:
             conversation.add(prompt)
@@ -53,7 +55,7 @@ class Assistant(Desk, frozen=True, kw_only=True):
             if turns <= 0:
                 raise TurnsSpent("the agent has used its turns; it can be continued from here")
             turns -= 1
-            answer = self.provider.ask(_INSTRUCTIONS, conversation.steps, self.tools)
+            answer = self.provider.ask(instructions, conversation.steps, self.tools)
             conversation.add(answer)  # before any call, so that none can ever run twice
             self.tell({"type": "usage", "usage": self.provider.usage})
             if answer.text and answer.calls:
@@ -131,6 +133,8 @@ def task(context: Assistant, arguments: Delegation) -> str:
     return str(replies.cut(report, replies.PAGE)) or "The sub-agent ended without a report."
 
 
-def toolbox(*, allow_shell: bool) -> Toolbox[Assistant]:
+def toolbox(*, allow_shell: bool, read_only: bool = False) -> Toolbox[Assistant]:
+    if read_only:
+        return Toolbox(tool for tool in files.TOOLS if tool.read_only)
     own: list[Tool[Assistant]] = [Tool(todo_write), Tool(task), *files.TOOLS]
     return Toolbox([*TOOLS, *own, *([Tool(shell)] if allow_shell else [])])

@@ -55,13 +55,18 @@ class Usage(Struct):
 
 
 class Provider:
-    def __init__(self, model: str, max_cost: float | None = None) -> None:
+    """Without `retries`, the caller waits out a limit: a client would sleep through it silently."""
+
+    def __init__(self, model: str, max_cost: float | None = None, *, retries: bool = True) -> None:
         try:
             self._model = infer_model(model)
         except (exceptions.UserError, ImportError) as error:
             why = str(error).partition(" or pass it via")[0]  # the rest is advice for Python code
             hint = "" if ":" in model else " (write it as PROVIDER:NAME)"
             raise InvalidArguments(f"cannot use the model {model}{hint}: {why}") from None
+        client: Any = getattr(self._model, "client", None)
+        if not retries and hasattr(client, "max_retries"):
+            client.max_retries = 0
         self._loop = asyncio.Runner()  # one for all requests, which share connections
         self._max_cost = max_cost
         self.usage = Usage()

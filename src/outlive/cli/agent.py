@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,7 @@ _RESTARTED = (
     help="Any model that pydantic-ai knows [default: $OUTLIVE_MODEL].",
 )
 @click.option("--allow-shell", is_flag=True, help="Let it run any command, as you.")
+@click.option("--read-only", is_flag=True, help="Let it only read files. Nothing is saved.")
 @click.option("--continue", "newest", is_flag=True, help="Go on with the newest conversation.")
 @click.option("--resume", metavar="ID", help="Go on with this conversation.")
 @click.option(
@@ -52,6 +53,7 @@ def agent_command(
     prompt: str | None,
     model: str | None,
     allow_shell: bool,
+    read_only: bool,
     newest: bool,
     resume: str | None,
     max_turns: int,
@@ -74,6 +76,8 @@ def agent_command(
 
     if stream and not call.json:
         raise InvalidArguments("--stream needs --json")
+    if read_only and (allow_shell or newest or resume is not None):
+        raise InvalidArguments("--read-only goes with none of --allow-shell, --continue, --resume")
     graph, folder, identity = call.graph, os.getcwd(), call.identity
     if prompt == "-":
         prompt = sys.stdin.buffer.read(MAX_TEXT_BYTES + 4).decode("utf-8-sig", "replace")
@@ -93,13 +97,16 @@ def agent_command(
 
     warn_once = cache(_tell)  # a model that is about to be retired is warned of on every request
     warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
-    with closing(Provider(model, max_cost)) as provider:
-        if call.claim:
+    with closing(Provider(model, max_cost, retries=not call.claim)) as provider:
+        if read_only:
+            agent_id = None
+        elif call.claim:
             agent_id = graph.lease(call.claim).owner
         else:
             agent_id = (solo or begin_solo(graph, model, folder, identity)).id
             _tell(f"To go on after a stop: outlive agent --resume {agent_id[:8]}")
-        with Conversation.open(graph, agent_id) as conversation:
+        unsaved = nullcontext(Conversation(graph, None, []))
+        with Conversation.open(graph, agent_id) if agent_id else unsaved as conversation:
             first = _first_prompt(conversation, prompt, in_attempt=bool(call.claim))
             assistant = Assistant(
                 graph,
@@ -108,7 +115,7 @@ def agent_command(
                 folder=Path(os.path.realpath(folder)),
                 conversation=conversation,
                 provider=provider,
-                tools=toolbox(allow_shell=allow_shell),
+                tools=toolbox(allow_shell=allow_shell, read_only=read_only),
                 tell=print_json if stream else _show,
             )
             assistant.tell({"type": "start", "conversation": agent_id})

@@ -3,16 +3,25 @@
 preset                  how to start one, as data; stream: how to read what it prints
 claude, codex, gemini   a preset and a stream each
 builtin                 the same, for `outlive agent`
-agent                   one attempt: start or resume, remind, judge
-permissions             the commands that it may run
-lending                 a settings file that is changed only while the agent runs
+acp                     the same, for the Agent Client Protocol, which `bridge` speaks for them
+permissions             what an agent may do unasked
+program                 one process of an agent, and the check of its sandbox
+dialogue                a conversation inside an attempt, with its cost and its rate limits
+agent                   doing a task: brief the agent, remind it once, judge how it ended
+instructions            the part of its brief that says how to work
+reviewer, planner       agents that only read
+budget, spending        what a plan may spend, and what each attempt did
+pauses                  the models that have met a rate limit
 """
 
-from outlive.coding import builtin, claude, codex, gemini
+from outlive.coding import acp, builtin, claude, codex, gemini
 
 PRESETS = {
     "claude": claude.PRESET,
     "codex": codex.PRESET,
     "gemini": gemini.PRESET,
+    "opencode": acp.OPENCODE,
+    "qwen": acp.QWEN,
+    "copilot": acp.COPILOT,
     "builtin": builtin.PRESET,
 }

@@ -5,7 +5,7 @@ import time
 from msgspec import json
 
 from outlive.coding.preset import Preset
-from outlive.coding.stream import Event, Stream, Trouble, call_of, output_of
+from outlive.coding.stream import Event, Stream, Trouble, call_of, is_account_trouble, output_of
 from outlive.store.records.coding import Usage
 
 _TROUBLES: dict[str, Trouble] = {
@@ -13,6 +13,7 @@ _TROUBLES: dict[str, Trouble] = {
     "model_refused": "broken",
     "cost_spent": "spent",
 }
+_OF_THE_PROVIDER = ("model_limited", "model_failed", "conversation_rejected")
 
 
 class BuiltinStream(Stream):
@@ -35,15 +36,18 @@ class BuiltinStream(Stream):
                 return self.say(text)
             case {"error": {"code": code, "message": message}}:
                 unusable = code == "invalid_arguments" and not self.began  # no model, or no key
-                return self.fail("broken" if unusable else _TROUBLES.get(code, "error"), message)
+                # Providers give an account's troubles under the statuses of other errors.
+                broken = unusable or (code in _OF_THE_PROVIDER and is_account_trouble(message))
+                return self.fail("broken" if broken else _TROUBLES.get(code, "error"), message)
         return ""
 
 
 PRESET = Preset(
     command=("outlive", "agent"),
     args=("-", "--json", "--stream"),
+    read_only_args=("--read-only",),
     shell_args=("--allow-shell",),
     budget_args=("--max-cost", "{dollars}"),
     stream=BuiltinStream,
-    needs=("pydantic_ai", "agent"),
+    needs=(("pydantic_ai", "agent"),),
 )

@@ -1,22 +1,50 @@
 """Claude Code."""
 
-from outlive.coding.preset import Preset
-from outlive.coding.stream import Event, Stream, Trouble, call_of, cause_of, output_of
+import os
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import DecodeError, Struct, field, json
+
+from outlive.coding.permissions import Access, caches
+from outlive.coding.preset import Preset, Setup
+from outlive.coding.stream import (
+    Event,
+    Stream,
+    Trouble,
+    call_of,
+    cause_of,
+    is_account_trouble,
+    output_of,
+)
+from outlive.process import Job
+from outlive.store.finding import common_git_folder, top_of_checkout
 from outlive.store.records.coding import Usage
+from outlive.store.workspace import STATE_FOLDER
 
 _ERRORS: dict[str, Trouble] = {
     "rate_limit": "limited",
     "server_error": "limited",
     "authentication_failed": "broken",
+    "overloaded": "limited",
     "billing_error": "broken",
+    "account_on_hold": "broken",
+    "verification_required": "broken",
+    "cloud_credential_error": "broken",
+    "oauth_org_not_allowed": "broken",
     "model_not_found": "broken",
 }
-_TOKENS = (
-    "input_tokens",
-    "output_tokens",
-    "cache_creation_input_tokens",
-    "cache_read_input_tokens",
+_TOKENS = re.compile(r"(input|output|cache_?(creation|read)_?input)_?tokens", re.I)
+# Of the user's own settings, those that say how to log in and which model to use.
+_LOGIN = (
+    *("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"),
+    *("forceLoginMethod", "forceLoginOrgUUID", "model", "effortLevel"),
 )
+# They would keep the process waiting after its last turn, or take it to another folder.
+_NEVER = ("CronCreate", "EnterWorktree", "Monitor", "ScheduleWakeup")
 
 
 class ClaudeStream(Stream):
@@ -28,6 +56,7 @@ class ClaudeStream(Stream):
         super().__init__()
         self._cause: Trouble | None = None
         self._message_id = None
+        self._tokens_in_results = 0
 
     def read(self, event: Event) -> str:
         match event["type"], event.get("subtype"):
@@ -53,7 +82,7 @@ class ClaudeStream(Stream):
             return ""  # the result repeats it
         if message.get("id") != self._message_id:  # each block repeats its message's usage
             self._message_id = message.get("id")
-            self.usage += Usage(_tokens(message))  # all that is known of a run that is killed
+            self.usage += Usage(_tokens(message.get("usage")))  # all that a killed run gives
         return "".join(
             self.say(block["text"])
             if block["type"] == "text"
@@ -70,7 +99,10 @@ class ClaudeStream(Stream):
 
     def _result(self, event: Event) -> str:
         cost = float(event.get("total_cost_usd") or 0)
-        self.usage = Usage(_tokens(event) or self.usage.tokens, cost)
+        # A process may give several results. Only the count by model includes sub-agents.
+        by_model = (event.get("model_usage_since_last_result") or {}).values()
+        self._tokens_in_results += sum(map(_tokens, by_model)) or _tokens(event.get("usage"))
+        self.usage = Usage(max(self._tokens_in_results, self.usage.tokens), cost)
         for denial in event.get("permission_denials") or ():
             self.deny(call_of(denial["tool_name"], denial.get("tool_input")))
         text = event.get("result") or "; ".join(event.get("errors") or ())
@@ -79,29 +111,113 @@ class ClaudeStream(Stream):
             return "" if text.strip() in self.last_words else self.say(text)
         if event.get("subtype") == "error_max_budget_usd":
             return self.fail("spent", text)
-        cause = self.trouble or self._cause or cause_of(f"{event.get('api_error_status')} {text}")
-        return self.fail(cause, text)
+        cause = self._cause or cause_of(f"{event.get('api_error_status')} {text}")
+        return self.fail(self.trouble or ("broken" if is_account_trouble(text) else cause), text)
 
 
-def _tokens(holder: Event) -> int:
-    return sum(int((holder.get("usage") or {}).get(name) or 0) for name in _TOKENS)
+def _tokens(usage: Event | None) -> int:
+    return sum(int(count or 0) for name, count in (usage or {}).items() if _TOKENS.fullmatch(name))
+
+
+class _Permissions(Struct):
+    deny: list[str] = field(default_factory=list)
+
+
+class _UserSettings(Struct):
+    env: dict[str, str | int | float | bool] = field(default_factory=dict)
+    permissions: _Permissions = field(default_factory=_Permissions)
+
+
+def _set_up(access: Access, job: Job) -> Setup:
+    """Claude Code takes a settings file whole or not at all, so the user's are passed on in part:
+    the login and what is denied, but nothing that is allowed."""
+    settings: dict[str, Any] = {}
+    env: dict[str, str] = {}
+    denied = [*_NEVER]
+    home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    for path in (Path(home, "settings.json"), Path(access.checkout, ".claude/settings.local.json")):
+        with suppress(OSError, DecodeError):  # as Claude Code passes over one that is not valid
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            own = json.decode(text, type=_UserSettings)
+            settings |= {k: v for k, v in json.decode(text).items() if k in _LOGIN}
+            env |= {k: v if isinstance(v, str) else _json(v) for k, v in own.env.items()}
+            denied += own.permissions.deny
+    allowed = ["WebFetch" if h == "*" else f"WebFetch(domain:{h})" for h in access.hosts]
+    if context := job.env.get("OUTLIVE_CONTEXT"):
+        allowed.append(f"Read(/{context})")
+    settings["permissions"] = {
+        "allow": allowed,
+        "deny": denied,
+        "additionalDirectories": access.folders,
+    }
+    settings["sandbox"] = _sandbox(access) if access.mode == "sandbox" else {"enabled": False}
+    return Setup({"settings": _json(settings)}, env)
+
+
+def _sandbox(access: Access) -> dict[str, Any]:
+    state = os.path.join(access.folder, STATE_FOLDER)  # there if the task has no worktree
+    closed = [state] if os.path.isdir(state) else []
+    if top := top_of_checkout(access.folder):
+        closed += dict.fromkeys([common_git_folder(top), os.path.join(top, ".git")])
+    by_rule = (re.fullmatch(r"Bash\((.*)\)", rule, re.S) for rule in access.granted("rule"))
+    unconfined = [pattern for each in access.commands for pattern in (each, f"{each} *")]
+    return {
+        "enabled": True,
+        "failIfUnavailable": True,
+        "autoAllowBashIfSandboxed": True,
+        "allowUnsandboxedCommands": False,
+        "excludedCommands": unconfined + [rule[1] for rule in by_rule if rule],
+        "filesystem": {
+            "denyWrite": closed,
+            "allowWrite": caches() + access.folders,
+        },
+        # Test runners talk to their own processes through sockets of both kinds.
+        "network": {
+            "allowedDomains": access.hosts,
+            "allowAllUnixSockets": True,
+            "allowLocalBinding": True,
+        },
+    }
+
+
+def _json(value: object) -> str:
+    return json.encode(value).decode()
+
+
+def _probe(program: list[str]) -> list[str]:
+    """Claude Code starts its sandbox only for a model's command, so this tries the same parts."""
+    if sys.platform == "darwin":
+        return ["sandbox-exec", "-p", "(version 1)(allow default)", "/usr/bin/true"]
+    mounts = ("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc")
+    return ["bwrap", *mounts, "--unshare-net", "--unshare-pid", "socat", "-V"]
 
 
 PRESET = Preset(
     command=("claude",),
-    args=(
-        *("-p", "--output-format", "stream-json", "--verbose"),
+    args=("-p", "--output-format", "stream-json", "--verbose"),
+    access_args=("--setting-sources", "project", "--strict-mcp-config", "--settings", "{settings}"),
+    work_args=(
         *("--permission-mode", "acceptEdits"),
         "--mcp-config",
         '{"mcpServers":{"outlive":{"command":"outlive","args":["mcp"],"alwaysLoad":true}}}',
         *("--allowedTools", "mcp__outlive"),
     ),
+    sandbox_args=("--allowedTools", "Bash"),
+    read_only_args=("--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob"),
     command_args=("--allowedTools", "Bash({command}:*)"),
     tool_args=("--allowedTools", "{tool}"),
     budget_args=("--max-budget-usd", "{dollars}"),
     start_args=("--session-id", "{conversation}"),
     resume_args=("--resume", "{conversation}"),
-    # It would spend three minutes on a bad key. A longer trouble is waited out by a pause.
-    env={"CLAUDE_CODE_MAX_RETRIES": "3"},
+    env={
+        # It would spend three minutes on a bad key. A longer trouble is waited out by a pause.
+        "CLAUDE_CODE_MAX_RETRIES": "3",
+        # It would wait for them after its last turn. With none, a slow command needs longer.
+        "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+        "BASH_DEFAULT_TIMEOUT_MS": "600000",
+    },
+    set_up=_set_up,
+    takes=("command", "rule", "network", "host", "write"),
+    probe=_probe,
     stream=ClaudeStream,
 )

@@ -1,13 +1,15 @@
-"""Codex. It runs any command, inside a sandbox that can write only to its folder."""
+"""Codex. It runs any command in its sandbox, and has no other way to be confined."""
 
 import re
 from datetime import date, datetime
 
-from outlive.coding.preset import Preset
+from outlive.coding.permissions import Access, caches
+from outlive.coding.preset import Preset, Setup, inline_toml
 from outlive.coding.stream import Event, Stream, call_of, cause_of, output_of
+from outlive.process import Job
 from outlive.store.records.coding import Usage
 
-_SANDBOX_REFUSALS = ("Read-only file system", "Operation not permitted")
+_SANDBOX_REFUSALS = ("Read-only file system", "Operation not permitted", "not on the allowlist")
 _RESET = re.compile(r"try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", re.I)
 
 
@@ -69,13 +71,31 @@ def _content(item: Event) -> object:
     return (item["result"] or {}).get("content")
 
 
+def _set_up(access: Access, job: Job) -> Setup:
+    """Behind its proxy, a command has a loopback of its own and reaches only the named hosts."""
+    proxy = {
+        "enabled": "*" not in access.hosts,
+        "allow_local_binding": True,
+        "domains": dict.fromkeys(access.granted("host"), "allow"),
+    }
+    return Setup({"proxy": inline_toml(proxy), "writable": inline_toml(caches() + access.folders)})
+
+
+def _probe(program: list[str]) -> list[str]:
+    """A Codex that has no proxy fails this too, where it would otherwise open the whole network."""
+    return [*program, "sandbox", "--enable", "network_proxy", "--", "true"]
+
+
 PRESET = Preset(
     command=("codex",),
     args=(
         *("exec", "--json", "--skip-git-repo-check"),
-        *("-c", 'sandbox_mode="workspace-write"'),
-        *("-c", 'approval_policy="never"'),
         *("-c", "features.shell_snapshot=false"),  # it would write the environment to a file
+        *("-c", "features.unbounded_connection_retries=false"),
+    ),
+    # A rule of the user's would run its command outside the sandbox.
+    access_args=("--ignore-rules", "-c", 'approval_policy="never"'),
+    work_args=(
         *("-c", 'mcp_servers.outlive.command="outlive"'),
         *("-c", 'mcp_servers.outlive.args=["mcp"]'),
         *("-c", "mcp_servers.outlive.env_vars={variables}"),
@@ -83,7 +103,21 @@ PRESET = Preset(
         *("-c", "mcp_servers.outlive.startup_timeout_sec=60"),
         *("-c", 'mcp_servers.outlive.default_tools_approval_mode="approve"'),
     ),
+    sandbox_args=(
+        *("-c", 'sandbox_mode="workspace-write"'),
+        *("-c", "sandbox_workspace_write.writable_roots={writable}"),
+        *("-c", "sandbox_workspace_write.network_access=true"),
+        *("-c", "features.network_proxy={proxy}"),
+    ),
+    read_only_args=(
+        *("-c", 'sandbox_mode="read-only"'),
+        *("-c", 'mcp_servers.outlive.command="outlive"'),
+        *("-c", "mcp_servers.outlive.enabled=false"),  # `outlive init` may have registered it
+    ),
     start_args=("-",),
     resume_args=("resume", "{conversation}", "-"),
+    set_up=_set_up,
+    takes=("network", "host", "write"),
+    probe=_probe,
     stream=CodexStream,
 )

@@ -1,12 +1,22 @@
-"""Gemini CLI."""
+"""Gemini CLI. Its own sandbox leaves the shared repository open, so it gets an allow-list."""
 
-from outlive.coding.preset import Preset
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from outlive.coding.permissions import CHANGES_FILES, Access
+from outlive.coding.preset import Preset, Setup, inline_toml
 from outlive.coding.stream import Event, Stream, Trouble, call_of, cause_of, output_of
+from outlive.process import Job
 from outlive.store.records.coding import Usage
 
 # Its own statuses for a login and for a setting, and HTTP's, which wrap round at 256.
 _EXITS: dict[int, Trouble] = {status % 256: "broken" for status in (41, 52, 401, 402, 403)}
 _EXITS.update({status % 256: "limited" for status in (429, 500, 502, 503, 504)})
+_LEAVES_THE_FOLDER = rf"(?:{'|'.join(CHANGES_FILES)}) (?:[^;&|>]* )?(?:'|\\\")?(?:/|~|\$|\.\.)"
 
 
 class GeminiStream(Stream):
@@ -15,15 +25,11 @@ class GeminiStream(Stream):
     def __init__(self) -> None:
         super().__init__()
         self._calls: dict[str, str] = {}
-        self._speaking = False
 
     def read(self, event: Event) -> str:
         if event["type"] == "message" and event["role"] == "assistant":
-            so_far = self.last_words[-8000:] if self._speaking else ""
-            self.last_words, self._speaking = so_far + event["content"], True
-            return str(event["content"])
-        was_speaking, self._speaking = self._speaking, False
-        return ("\n" if was_speaking else "") + self._step(event)
+            return self.go_on_saying(event["content"])
+        return self.stop_saying() + self._step(event)
 
     def _step(self, event: Event) -> str:
         match event["type"]:
@@ -47,14 +53,45 @@ class GeminiStream(Stream):
         return ""
 
 
+def _set_up(access: Access, job: Job) -> Setup:
+    """A policy that is given replaces the user's, of which only the denials are passed on."""
+    # With nobody to ask, it approves its own way out of plan mode, and then asks for nothing.
+    never = ["enter_plan_mode", "exit_plan_mode"]
+    if not access.hosts:
+        never += [tool for tool in ("web_fetch", "google_web_search") if tool not in access.tools]
+    if access.mode == "read":
+        never += ["run_shell_command", "write_file", "replace"]
+    outside = {
+        "toolName": "run_shell_command",
+        "commandRegex": _LEAVES_THE_FOLDER,
+        "denyMessage": "Change only files in your folder, and name them by relative paths.",
+    }
+    rules = [{"decision": "deny", "priority": 999} | r for r in ({"toolName": never}, outside)]
+    policy = f"rule = {inline_toml([*rules, *_users_denials()])}\n"
+    return Setup({"policy": job.file("toml", policy.encode())})
+
+
+def _users_denials() -> Iterator[dict[str, Any]]:
+    home = os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
+    for path in sorted(Path(home, ".gemini/policies").glob("*.toml")):
+        with suppress(OSError, ValueError, AttributeError, TypeError):  # nor would Gemini read it
+            rules = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("rule", ())
+            yield from (rule for rule in rules if rule.get("decision") == "deny")
+
+
 PRESET = Preset(
     command=("gemini",),
-    args=("--output-format", "stream-json", "--approval-mode", "auto_edit"),
+    args=("--output-format", "stream-json"),
+    access_args=("--policy", "{policy}"),
+    work_args=("--approval-mode", "auto_edit", "--allowed-mcp-server-names", "outlive"),
+    read_only_args=("--approval-mode", "default", "--allowed-mcp-server-names", "none"),
     command_args=("--allowed-tools", "run_shell_command({command})"),
     tool_args=("--allowed-tools", "{tool}"),
     start_args=("--session-id", "{conversation}"),
     resume_args=("--resume", "{conversation}"),
     env={"GEMINI_CLI_TRUST_WORKSPACE": "true"},  # or it would not read the folder's settings
+    set_up=_set_up,
+    takes=("command", "rule", "network"),
     stream=GeminiStream,
     exits=_EXITS,
     mcp_file=".gemini/settings.json",

@@ -17,15 +17,23 @@ Trouble = Literal[
 ]
 Event = dict[str, Any]
 
+MAX_ANSWER = 200_000  # characters of an agent's last words, which may be a whole plan
+
 _LONGEST_LINE = 32 * MIB
 _MOST_DENIED = 10
 _OUTPUT_LINES = 8
 
 _STATUS = r"(?<![.,\[])\b"  # not the end of a number, nor an index as in messages.401.content
+_ACCOUNT_TROUBLE = (
+    r"spend(ing)? (cap|limit)|specified api usage limits|upgrade to plus:|consumer terms"
+    r"|terms of (service|use)|verify your (account|identity)|credit balance|out of credits"
+    r"|(account|organization|workspace) (is|has been) (on hold|disabled|suspended|deactivated)"
+)
 # In order. Vendors word a used-up plan like a rate limit, and an empty account like both.
 _CAUSES: tuple[tuple[Trouble, str], ...] = (
+    ("broken", _ACCOUNT_TROUBLE),
     ("limited", r"usage limit|hit your (\w+ )?limit"),
-    ("broken", r"credit balance|insufficient.quota|quota exceeded\. check|out of credits"),
+    ("broken", r"insufficient.quota|quota exceeded\. check"),
     ("limited", rf"{_STATUS}429\b|rate.limit|too many requests|resource.exhausted"),
     ("broken", rf"{_STATUS}40[123]\b|api.key|unauthorized|not logged in|(sign|log) in again"),
     ("broken", r"missing environment variable|\bmodel\b.*\b(not found|not exist|not supported)"),
@@ -33,7 +41,8 @@ _CAUSES: tuple[tuple[Trouble, str], ...] = (
         "limited",
         rf"{_STATUS}5(0[0234]|29)\b|overloaded|high demand|at capacity|stream disconnected",
     ),
-    ("limited", r"connection (error|refused|failed)|unable to connect|fetch failed|timed out"),
+    ("limited", r"connection (error|refused|failed)|(unable to|cannot|could not) connect"),
+    ("limited", r"fetch failed|timed out"),
 )
 _BARE_LIMIT = re.compile(r"(claude ai usage limit reached|you.ve hit your (\w+ )?limit)", re.I)
 
@@ -42,6 +51,11 @@ def cause_of(message: str) -> Trouble:
     """What an error means, where only its prose says. Never pass it a model's own words."""
     found = (cause for cause, pattern in _CAUSES if re.search(pattern, message[:2000], re.I))
     return next(found, "error")
+
+
+def is_account_trouble(message: str) -> bool:
+    """Whether an error needs a person, though its status may be that of one that passes."""
+    return bool(re.search(_ACCOUNT_TROUBLE, message[:2000], re.I))
 
 
 class Stream:
@@ -61,6 +75,7 @@ class Stream:
         self.complaint = ""  # the program's own message about the trouble
         self.lifts: float | None = None  # when a limit ends, if it said
         self._partial = bytearray()
+        self._speaking = False
 
     def feed(self, data: bytes) -> str:
         """The transcript of the lines that this completes."""
@@ -93,8 +108,18 @@ class Stream:
         return f"error: {self.complaint}\n"
 
     def say(self, text: str) -> str:
-        self.last_words = storable(text)
+        self.last_words = storable(text, MAX_ANSWER)
         return f"{text.strip()}\n" if self.last_words else ""
+
+    def go_on_saying(self, piece: str) -> str:
+        """For words that come in pieces. `stop_saying` ends them."""
+        so_far = self.last_words[-MAX_ANSWER:] if self._speaking else ""
+        self.last_words, self._speaking = so_far + piece, True
+        return piece
+
+    def stop_saying(self) -> str:
+        was_speaking, self._speaking = self._speaking, False
+        return "\n" if was_speaking else ""
 
     def deny(self, call: str) -> None:
         if call not in self.denied and len(self.denied) < _MOST_DENIED:
@@ -107,7 +132,7 @@ class Stream:
                 return self.read(json.decode(line))
         text = line[:8000].decode(errors="replace")
         if not self.structured or not self.began:
-            self.last_words = storable(f"{self.last_words}\n{text}")
+            self.last_words = f"{self.last_words[-MAX_ANSWER:]}\n{text}".lstrip("\n")
         return f"{text}\n"
 
 

@@ -6,9 +6,12 @@ from msgspec import Struct
 
 from outlive.attempt import Worker
 from outlive.attempt.command import Command
-from outlive.coding import PRESETS
+from outlive.coding import PRESETS, acp
 from outlive.coding.agent import CodingAgent
 from outlive.coding.budget import Budget
+from outlive.coding.preset import Preset
+from outlive.coding.program import Program
+from outlive.coding.reviewer import Reviewer
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted, suggest
 from outlive.settings import ProfileSettings, RunSettings, Settings
@@ -45,7 +48,7 @@ def table_of(name: str, settings: Settings, capabilities: Sequence[str] = ()) ->
 
 
 def is_coding(name: str, table: ProfileSettings) -> bool:
-    return bool(table.preset) or name in PRESETS
+    return bool(table.preset or table.protocol) or name in PRESETS
 
 
 def plain_profiles(settings: Settings) -> dict[str, ProfileSettings]:
@@ -57,6 +60,34 @@ def plain_profiles(settings: Settings) -> dict[str, ProfileSettings]:
 
 
 def profile_of(name: str, table: ProfileSettings, settings: RunSettings, budget: Budget) -> Profile:
+    preset = _preset_of(name, table, settings)
+    if not is_coding(name, table):
+        return Profile(name, Command(settings, preset.command), table.capabilities)
+    return Profile(name, CodingAgent(name, preset, table, settings, budget), table.capabilities)
+
+
+def program_of(name: str, settings: Settings) -> Program:
+    """Any agent, for a job in which it only reads."""
+    preset = _preset_of(name, table_of(name, settings), settings.run)
+    return Program(name, preset, settings.run.cwd)
+
+
+def reviewer_of(settings: Settings, budget: Budget) -> Reviewer | None:
+    """It has its profile's model: --model is for the agent that does the work."""
+    if (name := settings.run.review) is None:
+        return None
+    return Reviewer(program_of(name, settings), table_of(name, settings).model, budget)
+
+
+def refuse_unusable(allow: Sequence[str], agents: Sequence[CodingAgent]) -> None:
+    """Each --allow must have an effect on one of the run's agents."""
+    for entry in allow:
+        reasons = [agent.why_unusable(entry) for agent in agents]
+        if reasons and all(reasons):
+            raise InvalidArguments(reasons[0])
+
+
+def _preset_of(name: str, table: ProfileSettings, settings: RunSettings) -> Preset:
     where = f"{SETTINGS_FILE}: the agent {quoted(name)}"
     if not is_coding(name, table):
         if table.command is None:
@@ -64,8 +95,12 @@ def profile_of(name: str, table: ProfileSettings, settings: RunSettings, budget:
         if table != ProfileSettings(table.command, table.capabilities):
             raise InvalidArguments(f"{where} has no preset, so only a command and capabilities")
         argv = settings.script(table.command) if isinstance(table.command, str) else table.command
-        return Profile(name, Command(settings, argv), table.capabilities)
-    if (preset := PRESETS.get(table.preset or name)) is None:
+        return Preset(tuple(argv), model_args=(), needs=())
+    preset = PRESETS.get(table.preset or name)
+    if table.protocol and not table.preset and not (preset and preset.bridged):
+        preset = acp.ANY
+    if preset is None:
         raise InvalidArguments(f"{where}: its preset must be one of {', '.join(PRESETS)}")
-    agent = CodingAgent(name, preset.overridden(table, where), table, settings, budget)
-    return Profile(name, agent, table.capabilities)
+    if table.protocol and not preset.bridged:
+        raise InvalidArguments(f"{where}: that preset does not speak ACP; drop it or the protocol")
+    return preset.overridden(table, where)

@@ -76,6 +76,10 @@ class Progress(OneTask, frozen=True):
     state: Annotated[Any, Meta(description="Any JSON: what is done, and what comes next.")]
 
 
+class Question(OneTask, frozen=True):
+    question: Annotated[str, Meta(description="Whole: they see nothing else.", min_length=1)]
+
+
 def create_task(context: ToolContext, arguments: NewTask) -> Json:
     """Add a task to the durable graph. It starts pending and cannot be edited or deleted, so
     create its blockers first. Give a key: repeating the call then returns the same task instead
@@ -176,6 +180,16 @@ def resume_task(context: ToolContext, arguments: OneTask) -> Json:
     return _write(context, task_id, resume)
 
 
+def ask_person(context: ToolContext, arguments: Question) -> Json:
+    """Ask a person about a task you hold, only if you cannot go on without them. It may take
+    hours: the task is held, and you must stop. The same question asked later returns its answer."""
+    answer = context.graph.ask(arguments.task_id, context.identity, arguments.question)
+    if answer is not None:
+        return {"answer": replies.cut(answer, replies.PAGE)}
+    note = "The task is held until a person answers. Stop work on it now, and call no more tools."
+    return {"answer": None, "note": note}
+
+
 TOOLS: Toolbox[ToolContext] = Toolbox(
     [
         Tool(create_task, idempotent=False),
@@ -185,6 +199,7 @@ TOOLS: Toolbox[ToolContext] = Toolbox(
         Tool(complete_task),
         Tool(save_checkpoint),
         Tool(resume_task),
+        Tool(ask_person),
     ]
 )
 

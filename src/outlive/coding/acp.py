@@ -1,0 +1,116 @@
+"""Agents that speak the Agent Client Protocol. The bridge starts them, and reports as below."""
+
+from typing import ClassVar
+
+from msgspec import json
+from msgspec.structs import replace
+
+from outlive.coding.permissions import Access
+from outlive.coding.preset import Preset, Setup
+from outlive.coding.stream import Event, Stream, cause_of, output_of
+from outlive.process import Job
+from outlive.store.records.coding import Usage
+
+
+class AcpStream(Stream):
+    structured = True
+    running_totals: ClassVar[tuple[str, ...]] = ("cost",)
+
+    def read(self, event: Event) -> str:
+        match event["type"]:
+            case "text":
+                return self.go_on_saying(event["text"])
+            case "usage":  # it may come between two pieces of text
+                tokens = self.usage.tokens + int(event.get("tokens", 0))
+                self.usage = Usage(tokens, float(event.get("cost", self.usage.cost)))
+                return ""
+        return self.stop_saying() + self._step(event)
+
+    def _step(self, event: Event) -> str:
+        match event["type"]:
+            case "start":
+                self.begin(event["conversation"])
+            case "call":
+                return f"> {event['call']}\n"
+            case "result":
+                return output_of(event["text"])
+            case "denied":
+                self.deny(event["call"])
+                return f"denied: {event['call']}\n"
+            case "error":
+                return self.fail(event["trouble"] or cause_of(event["message"]), event["message"])
+        return ""
+
+
+class CopilotStream(AcpStream):
+    """Copilot says its notices and errors as if they were the model's words, each in one piece."""
+
+    def read(self, event: Event) -> str:
+        text = event["text"] if event["type"] == "text" else ""
+        if text.startswith("Error: "):
+            return self.stop_saying() + self.fail(cause_of(text), text.removeprefix("Error: "))
+        if text.startswith(("Info: ", "Warning: ")):
+            return f"{self.stop_saying()}{text}\n"
+        if text or event["type"] == "call":
+            self.trouble, self.complaint = None, ""  # it went on, so that was not its end
+        return super().read(event)
+
+
+ANY = Preset(
+    command=(),
+    model_args=(),  # the bridge chooses among the models that the agent offers
+    takes=("command", "network", "write"),
+    stream=AcpStream,
+    bridged=True,
+    needs=(("acp", "acp"), ("mcp", "mcp")),
+)
+
+# The bridge can refuse only what it is asked about. Each setting below makes its program ask.
+
+_OPENCODE_ASKS = dict.fromkeys(("*", "bash", "edit", "webfetch", "websearch"), "ask")
+_OPENCODE_ALLOWS = dict.fromkeys(("external_directory", "skill", "task", "todowrite"), "allow")
+OPENCODE = replace(
+    ANY,
+    command=("opencode",),
+    args=("acp",),
+    set_up=lambda access, job: Setup(
+        env={"OPENCODE_PERMISSION": json.encode(_OPENCODE_ASKS | _OPENCODE_ALLOWS).decode()}
+    ),
+)
+
+
+def _set_up_qwen(access: Access, job: Job) -> Setup:
+    defaults = {
+        "permissions": {"ask": ["Bash", "Edit", "WebFetch"]},  # this outranks the user's grants
+        "memory": {"enableManagedAutoMemory": False},  # more requests after each turn
+        "tools": {"toolSearch": {"enabled": False}},
+    }
+    path = job.file("qwen.json", json.encode(defaults))
+    # Without the second, its first turn does not wait for the task tools.
+    return Setup(env={"QWEN_CODE_SYSTEM_DEFAULTS_PATH": path, "QWEN_CODE_LEGACY_MCP_BLOCKING": "1"})
+
+
+QWEN = replace(
+    ANY,
+    command=("qwen",),
+    args=("--acp",),
+    access_args=(
+        *("--approval-mode", "default"),
+        *("--exclude-tools", "enter_plan_mode,exit_plan_mode,ask_user_question"),
+    ),
+    model_args=("--model", "{model}"),
+    set_up=_set_up_qwen,
+)
+
+COPILOT = replace(
+    ANY,
+    command=("copilot",),
+    args=("--acp",),
+    work_args=(  # it drops a server that the protocol names
+        "--additional-mcp-config",
+        '{"mcpServers":{"outlive":{"command":"outlive","args":["mcp"],"tools":["*"]}}}',
+    ),
+    model_args=("--model", "{model}"),
+    set_up=lambda access, job: Setup(env={"COPILOT_ALLOW_ALL": "false"}),
+    stream=CopilotStream,
+)

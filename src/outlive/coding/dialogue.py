@@ -1,0 +1,148 @@
+"""A conversation inside an attempt: resuming it, paying for it, and what its troubles mean."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from msgspec import Struct, ValidationError, convert, to_builtins
+from msgspec.structs import replace
+
+from outlive import agents
+from outlive.attempt import Attempt, Halt
+from outlive.attempt.endings import unsuccessful
+from outlive.coding import pauses, spending
+from outlive.coding.budget import Budget
+from outlive.coding.program import Program, Reply, Request
+from outlive.model.errors import TaskStorageError
+from outlive.model.state import Outcome
+from outlive.process import Exit
+from outlive.store.records.coding import Usage
+from outlive.store.session import Tx
+
+
+class Conversation(Struct, frozen=True):
+    """An agent's `cognitive.tool_state`."""
+
+    conversation: str
+    profile: str
+    counted: Usage = Usage()  # the program's running totals when it last gave them
+
+
+class Dialogue:
+    """`request` has the whole prompt. The task's own conversation is `kept` for its successors."""
+
+    def __init__(
+        self, program: Program, budget: Budget, attempt: Attempt, request: Request, *, kept: bool
+    ) -> None:
+        self._program, self._budget, self._attempt = program, budget, attempt
+        self._request, self._kept = request, kept
+        self._pause_key = pauses.key(program.name, request.model)
+        self._conversation: Conversation | None = None
+        if kept and program.preset.resumes:
+            known = attempt.as_holder(lambda tx, _: agents.recall(tx, attempt.lease.owner))
+            with suppress(ValidationError):
+                found = convert(known.tool_state, Conversation)
+                self._conversation = found if found.profile == program.name else None
+
+    def turn(self, further: str = "", is_done: Callable[[], bool] = bool) -> Reply:
+        """Say the whole prompt, or only something `further` to one that has heard it."""
+        resuming = self._conversation is not None
+        reply = self._run_on_shares(further, is_done)
+        if resuming and not reply.stream.began and reply.exit.code and not reply.exit.signal:
+            self._attempt.job.note("its conversation cannot be resumed, so it starts a new one")
+            self._conversation = None
+            reply = self._run_on_shares(further, is_done)
+        if reply.stream.began and reply.trouble is None:
+            self._attempt.as_holder(lambda tx, _: pauses.forget(tx, self._pause_key))
+        return reply
+
+    def ending(self, reply: Reply) -> Outcome | None:
+        """How the attempt ends, unless the program simply stopped."""
+        name = self._program.name
+        if reply.trouble == "limited":
+            return self.pause(reply)
+        if reply.trouble == "broken":
+            raise Halt(f"{name} cannot work: {reply.message}")
+        if reply.trouble == "spent":
+            return self.out_of_money()
+        if reply.trouble == "error":
+            if self._conversation:
+                self._remember(None)  # it may be the cause, as when it has grown too long
+            facts = {"exit": reply.exit.code}
+            return Outcome("failed", f"{name} failed: {reply.message}", facts=facts)
+        return unsuccessful(name, reply.exit)
+
+    def pause(self, reply: Reply) -> Outcome:
+        why = f"{self._pause_key} is limited: {reply.message}"
+        name, model, lifts = self._program.name, self._request.model, reply.stream.lifts
+        until = self._attempt.as_holder(lambda tx, _: pauses.pause(tx, name, model, why, lifts))
+        # The pause keeps tasks from its profile, and another may take this one. A review must wait.
+        return Outcome("deferred", why, until=0.0 if self._kept else until)
+
+    def out_of_money(self) -> Outcome:
+        self._budget.stop_for_cost()
+        return Outcome("released", "the run reached its --max-cost")
+
+    def _run_on_shares(self, further: str, is_done: Callable[[], bool]) -> Reply:
+        """Run the program, and again for as long as it stops only for want of a share."""
+        attempt, stream = self._attempt, self._program.preset.stream
+        if not stream.reports_cost:
+            return self._run(further, None)
+        used = 0.0
+        while True:
+            before = attempt.facts.get("cost", 0.0)
+            with self._budget.share(used, partial(attempt.job.wait, 0.2)) as dollars:
+                if dollars == 0:
+                    return Reply(stream(), Exit(0), "spent", "")
+                reply = self._run(further, dollars)
+            used = attempt.facts.get("cost", 0.0) - before
+            used_it = reply.trouble == "spent" and used > 0
+            if dollars is None or not used_it or self._budget.is_spent or is_done():
+                return reply
+            attempt.job.note("it has used its share of --max-cost, and goes on with another")
+
+    def _run(self, further: str, dollars: float | None) -> Reply:
+        known, preset, whole = self._conversation, self._program.preset, self._request.prompt
+        prompt = further if further and known else f"{whole}\n{further}"
+        resumed = known.conversation if known and preset.resumes else None
+        request = replace(self._request, prompt=prompt, conversation=resumed, dollars=dollars)
+        stream = preset.stream()
+
+        def note_conversation() -> None:
+            last = self._conversation or Conversation("", self._program.name)
+            if preset.resumes and stream.conversation and stream.conversation != last.conversation:
+                self._remember(replace(last, conversation=stream.conversation))
+
+        try:
+            return self._program.run(self._attempt.job, request, stream, note_conversation)
+        finally:
+            self._book(stream.usage, stream.running_totals)
+
+    def _remember(self, conversation: Conversation | None) -> None:
+        self._conversation, owner = conversation, self._attempt.lease.owner
+
+        def remember(tx: Tx) -> None:
+            state = replace(agents.recall(tx, owner), tool_state=to_builtins(conversation))
+            agents.remember(tx, owner, state)
+
+        # Not worth the agent's life: at worst, a successor starts a new conversation.
+        if self._kept:
+            with suppress(TaskStorageError):
+                self._attempt.graph.session.run("lease", remember)
+
+    def _book(self, usage: Usage, running_totals: tuple[str, ...]) -> None:
+        """Count what this process added to what the program has reported before."""
+        known = self._conversation
+        added, counted = usage.beyond(known.counted if known else Usage(), running_totals)
+        if added == Usage():
+            return
+        spending.show(self._attempt, added)
+
+        def book(tx: Tx) -> None:
+            spending.record(tx, self._attempt.spec.id, added)
+            self._budget.spend(tx, added.cost)
+            if known:
+                self._remember(replace(known, counted=counted))
+
+        with suppress(TaskStorageError):
+            self._attempt.graph.session.run("lease", book)
