@@ -1,12 +1,11 @@
 """Why a task is held decides what releases it."""
 
 import pytest
-from msgspec.structs import replace
 
 from outlive import LeaseLost
-from outlive.graph import leases, steering
+from outlive.graph import leases, shape, steering, steps
 from outlive.graph.shape import create
-from outlive.model.state import Outcome, Terms, Waiter
+from outlive.model.state import Outcome, Terms
 from outlive.model.task import Spec, id_for
 from outlive.store.records.coding import PAUSES, SPENT, Pause, Usage
 from support.graphs import only, refused
@@ -146,7 +145,7 @@ def test_a_death_in_the_landing_queue_charges_nobody(graph, clock):
 
 
 def test_retry_lifts_a_wait_and_a_pause_and_fresh_drops_all_progress(graph, clock):
-    seq = add(graph, "task", function="f").state.seq
+    add(graph, "task", function="f")
     agent = graph.agents.spawn()
     graph.agents.extend_context(agent.id, ["a conversation"])
     lease = graph.session.run(
@@ -154,7 +153,7 @@ def test_retry_lifts_a_wait_and_a_pause_and_fresh_drops_all_progress(graph, cloc
         lambda tx: graph.grant(tx, graph.entry("task").record, agent.id, Terms(profile="p")),
     )
     lease.save({"row": 5})
-    graph.session.run("write", lambda tx: tx.ledger.put_steps({(seq, "one"): "1"}))
+    graph.session.run("lease", steps.save, [steps.Finished(lease.record, "key", "one", "1")])
     graph.session.run("write", PAUSES.put, "p", Pause(clock() + 900, "rate limit", 1))
     assert end(graph, lease, "deferred", until=clock() + 900).steps == ["one"]
 
@@ -182,11 +181,15 @@ def test_a_change_to_running_work_stops_it_and_tells_the_next_attempt(graph):
 
 def test_a_parent_waits_for_its_children_and_takes_them_with_it_into_a_hold(graph):
     parent = add(graph, "parent", function="f")
-    children = [add(graph, key, function="f", parent=parent.spec.id) for key in "ab"]
-    end(graph, start(graph, "parent"), "waiting")
-    waiting = replace(graph.entry("parent").record.state, children=2)
-    marked = [replace(child.state, waiter=Waiter(waiting.seq)) for child in children]
-    graph.session.run("write", lambda tx: tx.ledger.save([waiting, *marked]))
+    drafts = [
+        shape.Draft(
+            Spec(id_for(key), key, key=key, function="f", parent=parent.spec.id),
+            caller=parent.state.seq,
+        )
+        for key in "ab"
+    ]
+    children = graph.session.run("shape", shape.reshape, drafts, "me")
+    end(graph, start(graph, "parent"), "waiting", wakes_at=2)
     start(graph, "a").complete()
     assert graph.show("parent").phase == "blocked"
 

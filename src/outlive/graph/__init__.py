@@ -13,6 +13,8 @@ limits       keeping to the limits that tasks use
 steering     what only people do: hold, retry, skip
 messages     questions, answers, and what people tell a task
 redo         doing a completed task again
+steps        the stored steps of Python functions
+calls        their children, their answers, and how a call has turned out
 adoption     taking in edits made to task files
 views        reading
 results      streaming completed tasks' results

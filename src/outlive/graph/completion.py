@@ -38,20 +38,22 @@ def unblock(tx: Tx, completed: Sequence[State]) -> list[Record]:
 
 
 def wake_parents(tx: Tx, children: Sequence[State]) -> list[Record]:
-    """Count completed or held tasks off their waiting parents. Returns those that wait no more."""
-    over = [s for s in children if s.waiter and (s.waiter.or_held or s.status == "completed")]
-    if not over:
+    """Tell their parents of tasks that completed, went or were held. Returns those that it woke.
+
+    A child that only waits for an answer is still under way.
+    """
+    counts = Counter(s.caller for s in children if s.caller and s.hold_kind != "question")
+    if not counts:
         return []
-    ledger, counts = tx.ledger, Counter(state.waiter.seq for state in over if state.waiter)
-    # A child that was held may yet complete, and must not be counted twice.
-    ledger.save([replace(state, waiter=None) for state in over if state.status != "completed"])
-    parents = [
-        replace(state, children=max(0, state.children - counts[state.seq]))
-        for state in ledger.states(counts)
-        if state.children
-    ]
+    ledger = tx.ledger
+    waiting = ledger.states(counts)
+    parents = [rules.settle(state, counts[state.seq]) for state in waiting]
     ledger.save(parents)
-    woken = [state.seq for state in parents if state.stage == "requeued"]
+    woken = [
+        state.seq
+        for was, state in zip(waiting, parents, strict=True)
+        if was.wakes_at != state.wakes_at and state.stage == "requeued"
+    ]
     return ledger.records(woken) if woken else []
 
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from outlive.graph import leases
-from outlive.graph.completion import unblock, wake_parents
+from outlive.graph.completion import unblock
 from outlive.graph.lookup import require
 from outlive.model import rules
 from outlive.model.errors import InvalidArguments, TaskStateError
@@ -45,7 +45,6 @@ def ask(tx: Tx, record: Record, question: str) -> str | None:
     tx.ledger.save([state])
     facts = {"hold": state.hold, "hold_kind": state.hold_kind, "question": question}
     tx.log("held", state, state.owner or rules.ENGINE, facts)
-    wake_parents(tx, [state])
     return None
 
 

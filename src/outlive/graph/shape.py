@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from outlive.graph import limits, steering
-from outlive.graph.completion import reach
+from outlive.graph.completion import reach, wake_parents
 from outlive.graph.lookup import newest, require
 from outlive.model import rules
 from outlive.model.cycles import find_cycle, spell_cycle
@@ -26,6 +26,7 @@ class Draft(Struct, frozen=True, gc=False):
     owner: str | None = None
     hold: str | None = None
     skipped: bool = False
+    caller: int | None = None
 
 
 def create(tx: Tx, spec: Spec, actor: str) -> Record:
@@ -124,13 +125,14 @@ def reshape(
             hold_kind=None if draft.hold is None else "source",
             skipped=draft.skipped,
         )
-    for spec in specs.values():
-        waiting = 0
+    for draft in drafts:
+        spec, waiting = draft.spec, 0
         for blocker in spec.blocked_by:
             if blocker not in states:
                 raise missing_blocker(spec, blocker)
             waiting += states[blocker].status != "completed"
-        states[spec.id] = replace(states[spec.id], waiting=waiting)
+        state = states[spec.id]
+        states[spec.id] = replace(state, waiting=waiting, caller=draft.caller or state.caller)
     for blocker in awaited:
         states[blocker] = replace(states[blocker], awaited=True)
 
@@ -211,6 +213,7 @@ def _delete(tx: Tx, removed: Sequence[Record], actor: str) -> None:
             )
         tx.log("removed", record.state, actor, {"was": record.task, "key": record.spec.key})
     tx.ledger.delete([record.state.seq for record in removed])
+    wake_parents(tx, [record.state for record in removed])
 
 
 def _refuse_cycles(tx: Tx, edges: dict[int, list[int]], rewired: list[Record]) -> None:

@@ -57,7 +57,7 @@ def release(tx: Tx, records: Sequence[Record], actor: str, *, fresh: bool = Fals
     released = [Record(record.spec, rules.retry(record)) for record in records]
     states, now = [record.state for record in released], tx.now()
     if fresh:
-        states = [replace(state, children=0) for state in states]
+        states = [replace(state, fresh=state.fresh + 1) for state in states]
         start_afresh(tx, states, "it was retried afresh", actor)
     tx.ledger.save(states)
     tx.ledger.append([event(now, "retried", state, actor) for state in states])
@@ -66,6 +66,10 @@ def release(tx: Tx, records: Sequence[Record], actor: str, *, fresh: bool = Fals
     for profile in {last.profile for last in lasts if last.profile}:
         lift_pauses(tx, profile)
     reach(tx, released)
+    if fresh:
+        for parent in released:
+            _hold_children(tx, parent, "its parent started afresh, with new children", actor)
+        return
     children = _unfinished_children(tx, released)
     release(tx, [child for child in children if child.state.hold == _WITH_PARENT], actor)
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, json
 from msgspec.structs import asdict
 
-from outlive.graph import leases, messages
+from outlive.graph import leases, messages, steps
 from outlive.graph.dispatch import Outlook as Outlook
 from outlive.graph.dispatch import outlook as outlook
 from outlive.graph.lookup import require
@@ -230,7 +230,7 @@ def detail(tx: Tx, task_id: str) -> Detail:
         hold_kind=state.hold_kind,
         question=state.question,
         messages=messages.of(tx, state),
-        steps=tx.ledger.step_names(state.seq) if spec.function else [],
+        steps=[step.name for step in steps.of(tx, state)] if spec.function else [],
         children=tx.ledger.child_ids(spec.id) if state.attempts else [],
         not_before=state.not_before if found.phase == "requeued" else None,
         last_attempt=state.last,

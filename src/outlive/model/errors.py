@@ -66,6 +66,16 @@ class SpawnLimitReached(OutliveError):
     code = "spawn_limit_reached"
 
 
+class TaskHeld(OutliveError):
+    """A result will not come until a person releases the task `task_id`."""
+
+    code = "task_held"
+
+    def __init__(self, message: str, task_id: str = "") -> None:
+        super().__init__(message)
+        self.task_id = task_id
+
+
 class Later(Exception):
     """Raised by a task's own code, to be run again after this many seconds, at no charge."""
 

@@ -90,6 +90,7 @@ def claim(state: State, owner: str, holder: str | None) -> State:
         claim_holder=holder,
         requeued=False,
         not_before=0.0,
+        wakes_at=None,
     )
 
 
@@ -144,7 +145,7 @@ def close(state: State, owner: str, *, skipped: bool = False) -> State:
         hold=None,
         hold_kind=None,
         question=None,
-        children=0,
+        wakes_at=None,
         skipped=skipped,
     )
 
@@ -172,7 +173,7 @@ def interrupt(spec: Spec, state: State, outcome: Outcome, at: float, spent: int 
     if kind == "parked":
         return hold(state, outcome.hold_kind, reason)
     if kind == "waiting":
-        return replace(state, not_before=outcome.until or 0.0)
+        return settle(replace(state, not_before=outcome.until or 0.0, wakes_at=outcome.wakes_at), 0)
     if charged:
         restarts = max(state.restarts, spent)
         if restarts >= policy.max_restarts:
@@ -187,6 +188,17 @@ def interrupt(spec: Spec, state: State, outcome: Outcome, at: float, spent: int 
             return hold(state, "failed", reason)
         return replace(state, not_before=at + policy.delay(state.failures), policy=policy)
     return state
+
+
+def settle(parent: State, children: int) -> State:
+    """Count children that completed or were held, and end the parent's wait if that is enough.
+
+    They are counted while the parent runs too, so it need never lock them to start waiting.
+    """
+    parent = replace(parent, settled=parent.settled + children)
+    if parent.wakes_at is None or parent.settled < parent.wakes_at:
+        return parent
+    return replace(parent, wakes_at=None, not_before=0.0)
 
 
 def is_charged(state: State, outcome: Outcome) -> bool:
@@ -241,5 +253,6 @@ def retry(record: Record) -> State:
         failures=0,
         deferrals=0,
         deferred_since=None,
+        wakes_at=None,
         policy=None,
     )

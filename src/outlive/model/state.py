@@ -93,6 +93,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     result: str | None = None  # as JSON
     until: float | None = None  # when a wait ends or a deferral's cause lifts, if known
     facts: dict[str, Any] | None = None  # more for the history: cost, commit, the log's end
+    wakes_at: int | None = None  # for the ending `waiting`. With `until`, whichever comes first
     hold_kind: HoldKind = "question"  # for the ending `parked`
     question: str | None = None  # what it asked, for the ending `parked`
     repeats_nothing: bool = False  # its work never began, or only its check is left
@@ -104,13 +105,6 @@ class LastAttempt(Struct, frozen=True, omit_defaults=True, gc=False):
     profile: str | None = None
     repeats_nothing: bool = False
     changed: tuple[str, ...] = ()  # the fields of its definition that have changed since
-
-
-class Waiter(Struct, frozen=True, omit_defaults=True, gc=False):
-    """The parent that counts a task among its `children`."""
-
-    seq: int
-    or_held: bool = False  # it stops waiting for a child that is held, too
 
 
 class Message(Struct, frozen=True, omit_defaults=True):
@@ -148,8 +142,10 @@ class State(Struct, frozen=True, omit_defaults=True, gc=False):
     messages: int = 0  # how many it has
     rejected: bool = False  # its landed work was reverted
     redone_by: str | None = None  # the task that took over its key
-    children: int = 0  # those that it still waits for
-    waiter: Waiter | None = None
+    caller: int | None = None  # the `seq` of the Python function that made it as a child
+    settled: int = 0  # how many times one of its own children has completed, or been held
+    wakes_at: int | None = None  # the value of `settled` that it waits for
+    fresh: int = 0  # how many times it has started afresh, each time with new children
 
     @property
     def healing(self) -> bool:
@@ -167,7 +163,7 @@ class State(Struct, frozen=True, omit_defaults=True, gc=False):
             return "held"
         if self.status == "in_progress" and not self.requeued:
             return "claimed"
-        if self.waiting or self.children:
+        if self.waiting or (self.wakes_at is not None and not self.not_before):
             return "blocked"
         return "requeued" if self.requeued else "ready"
 

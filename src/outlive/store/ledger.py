@@ -119,6 +119,22 @@ class Ledger:
         sql = f"{_RECORDS} WHERE t.parent IN ? ORDER BY s.seq FOR UPDATE OF s"
         return self._records(sql, list(parents))
 
+    def children_at(self, parents: list[str], stages: Sequence[Stage], limit: int) -> list[Record]:
+        """In no order. This locks nothing."""
+        sql = (
+            "SELECT t.doc, s.doc FROM tasks t CROSS JOIN states s"
+            " WHERE t.parent IN ? AND s.seq = t.seq AND s.stage IN ? LIMIT ?"
+        )
+        return self._records(sql, parents, list(stages), limit)
+
+    def peek(self, ids: list[str]) -> list[tuple[State, str | None]]:
+        """States, each with its result. This locks nothing."""
+        sql = (
+            "SELECT s.doc, p.doc FROM tasks t JOIN states s ON s.seq = t.seq"
+            " LEFT JOIN payloads p ON p.task = t.seq AND p.name = 'result' WHERE t.id IN ?"
+        )
+        return [(_state(doc), result) for doc, result in self.db.rows(sql, ids)]
+
     def child_ids(self, parent: str) -> list[str]:
         sql = "SELECT id FROM tasks WHERE parent = ? ORDER BY seq"
         return [task_id for (task_id,) in self.db.rows(sql, parent)]
@@ -314,10 +330,6 @@ class Ledger:
         for task, name, doc in self.db.rows(sql, tasks) if tasks else ():
             found.setdefault(task, {})[name.removeprefix(STEP)] = doc
         return found
-
-    def step_names(self, task: int) -> list[str]:
-        sql = f"SELECT name FROM payloads WHERE task = ? AND {IS_STEP} ORDER BY name"
-        return [name.removeprefix(STEP) for (name,) in self.db.rows(sql, task)]
 
     def put_steps(self, steps: dict[tuple[int, str], str]) -> None:
         """By task and name, in one statement."""
