@@ -1,0 +1,279 @@
+"""One attempt at a function's task: its steps, its waits, and how it ends."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NoReturn, TypeVar
+
+from msgspec import Struct
+
+from outlive.functions.codecs import Codec, Misfit
+from outlive.functions.identity import Scope
+from outlive.functions.writer import Operation, Writer
+from outlive.graph import calls, messages, steps
+from outlive.model.errors import InvalidArguments, LeaseLost, OutliveError
+from outlive.model.state import Outcome, Record
+from outlive.model.values import quoted, storable
+from outlive.store.contract import Mode
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+
+# The attempt that the running code belongs to, and where in it.
+current: ContextVar["tuple[Execution, Scope] | None"] = ContextVar("execution", default=None)
+
+STOPPED = Outcome("stopped", "its worker was stopped")
+LOST = Outcome("revoked", "its lease has ended")
+
+_CLEANUP = 5.0  # how long a cancelled function may take to unwind
+_QUIET = 0.05  # how long other branches get to reach their next step before the task is put aside
+_REPLAY_COST = 50e-6  # about what a replay spends on one step or child
+_CHEAP_REPLAY = 100  # steps and children
+
+
+class Wait(Struct):
+    """What one branch of a function waits for."""
+
+    reason: str
+    until: float | None = None
+    question: str | None = None
+    children: int = 0  # how many of its children must settle,
+    after: int = 0  # counted from this value of `State.settled`
+
+
+class Execution:
+    def __init__(
+        self,
+        writer: Writer,
+        record: Record,
+        stored: dict[str, str],
+        on_end: Callable[["Execution"], None],
+    ) -> None:
+        self.record = record
+        self.stored = stored  # each finished step's value, as JSON, by its key
+        self.children_seen = 0
+        self.outcome: Outcome | None = None
+        self._writer = writer
+        self._on_end: Callable[[Execution], None] | None = on_end
+        self._began = time.monotonic()
+        self._timer: asyncio.TimerHandle | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._watcher: asyncio.Task[None] | None = None
+        self._in_flight: dict[Scope, asyncio.Task[Any] | None] = {}
+        self._waits: dict[asyncio.Future[None], tuple[Wait, Scope]] = {}
+        self._requests = 0  # that the store has yet to answer
+        self._progress = 0
+
+    def start(self, body: Callable[[], Awaitable[Outcome]]) -> None:
+        loop = asyncio.get_running_loop()
+        self._task = loop.create_task(self._run(body))
+        self._task.add_done_callback(self._end)
+        if (timeout := self.record.spec.timeout) is not None:
+            late = Outcome("timeout", f"it ran for longer than its timeout of {timeout:g} s")
+            self._timer = loop.call_later(timeout, self.stop, late)
+
+    def stop(self, outcome: Outcome) -> None:
+        """Cancel the function. Whatever it then raises or returns, this is how it ended."""
+        if self.outcome is not None or self._task is None:
+            return
+        self.outcome = outcome
+        self._task.cancel()
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = self._task.get_loop().call_later(_CLEANUP, self._end)
+
+    def give_up(self, reason: str) -> NoReturn:
+        """Hold the task. No `except Exception` in the function can pass over that."""
+        self.stop(Outcome("gave_up", storable(reason)))
+        raise asyncio.CancelledError
+
+    def now(self) -> float:
+        """By the store's clock."""
+        assert self.record.state.lease is not None
+        return self.record.state.lease.started + time.monotonic() - self._began
+
+    def scope(self) -> Scope:
+        """Where the caller is. Code that outlives its attempt gets no further than this."""
+        if self.outcome is not None:
+            raise asyncio.CancelledError
+        self._progress += 1
+        place = current.get()
+        if place is None or place[0] is not self:
+            raise OutliveError("a Context works only inside the function that it was given to")
+        return place[1]
+
+    async def request(self, mode: Mode, operation: Operation[Item, T], item: Item) -> T:
+        self._requests += 1
+        try:
+            return await self._writer.request(mode, operation, item)
+        except LeaseLost:
+            self.stop(LOST)
+        except InvalidArguments as error:
+            self.give_up(str(error))
+        except OutliveError as error:  # the store's trouble is not the function's failure
+            self.stop(Outcome("released", storable(f"the store failed: {error}")))
+        finally:
+            self._requests -= 1
+            self._progress += 1
+        raise asyncio.CancelledError
+
+    async def step(
+        self, name: str, digest: str, codec: Codec, body: Callable[[], Awaitable[Any]]
+    ) -> Any:
+        scope = self.scope()
+        key = scope.next_key(digest)
+        if key in self.stored:
+            return self.read_back(codec, self.stored[key], f"the step {quoted(name)}")
+        inside = Scope(scope, key)
+        self._in_flight[inside] = asyncio.current_task()
+        current.set((self, inside))
+        try:
+            value = await body()
+        except BaseException as error:
+            if not inside.used:  # or the next try would be given this one's inner steps
+                scope.give_back(key)
+            if isinstance(error, SystemExit):  # asyncio would end every other task with it
+                raise RuntimeError(f"the step {quoted(name)} called exit") from error
+            raise
+        finally:
+            del self._in_flight[inside]
+            self._leave(inside)
+        try:
+            doc, value = codec.freeze(value)
+        except Misfit as error:
+            self.give_up(f"the value of the step {quoted(name)} cannot be stored: {error}")
+        await self.save(key, name, doc)
+        return value
+
+    async def save(
+        self, key: str, name: str, value: str, effect: steps.Effect | None = None
+    ) -> None:
+        self.stored[key] = value
+        step = steps.Finished(self.record, key, name, value, effect)
+        await self.request("lease" if effect is None else "write", steps.save, step)
+
+    @contextmanager
+    def within(self, digest: str) -> Iterator[None]:
+        """Count occurrences apart, for code that is replayed and is not itself a step."""
+        scope = self.scope()
+        inside = Scope(scope, scope.next_key(digest))
+        current.set((self, inside))
+        try:
+            yield
+        finally:
+            self._leave(inside)
+
+    async def pause(self) -> None:
+        """Let other tasks run, in the midst of long work."""
+        await asyncio.sleep(0)
+        self.scope()
+
+    async def sleep(self, seconds: float, digest: str) -> None:
+        key = self.scope().next_key(digest)
+        if key not in self.stored:
+            await self.save(key, "sleep", repr(self.now() + seconds))
+        until = float(self.stored[key])
+        while self.now() < until:
+            await self.wait(Wait(f"it sleeps for {seconds:g} s", until=until))
+
+    def read_back(self, codec: Codec, doc: str, source: str) -> Any:
+        try:
+            return codec.thaw(doc)
+        except Misfit as error:
+            self.give_up(
+                f"the stored value of {source} no longer fits its type: {error}. Mend the code, "
+                f"or start over with `outlive retry {self.record.spec.name} --fresh`"
+            )
+
+    async def wait(self, wait: Wait) -> None:
+        """Return when the wait may be over. More often the task is put aside instead."""
+        woken = asyncio.get_running_loop().create_future()
+        self._waits[woken] = wait, self.scope()
+        if self._watcher is None:
+            alone = asyncio.current_task() is self._task and not self._in_flight
+            self._watcher = asyncio.create_task(self._watch(0.0 if alone else _QUIET))
+        try:
+            await woken
+        finally:
+            del self._waits[woken]
+
+    def _leave(self, scope: Scope) -> None:
+        # The garbage collector may close a coroutine in the midst of some other task.
+        if current.get() == (self, scope) and scope.outer is not None:
+            current.set((self, scope.outer))
+
+    async def _run(self, body: Callable[[], Awaitable[Outcome]]) -> None:
+        current.set((self, Scope()))
+        outcome = await body()
+        self.outcome = self.outcome or outcome
+
+    def _end(self, _: object = None) -> None:
+        on_end, self._on_end = self._on_end, None
+        if on_end is None:
+            return
+        # With no outcome, it was cancelled along with the whole event loop.
+        self.outcome = self.outcome or STOPPED
+        for left in (self._timer, self._watcher, *self._waits, *self._in_flight.values()):
+            if left is not None:
+                left.cancel()
+        on_end(self)
+
+    async def _watch(self, quiet: float) -> None:
+        """End the waits that are over, and put the task aside once nothing else in it moves.
+
+        A task that is dear to replay stays for as long as the replay would take. So a long loop of
+        short waits is not replayed once for each.
+        """
+        replayed = len(self.stored) + self.children_seen
+        patience = max(quiet, replayed * _REPLAY_COST if replayed > _CHEAP_REPLAY else 0.0)
+        pause, progress, moved = 0.001, self._progress, time.monotonic()
+        while self._waits and self.outcome is None:
+            if self._progress != progress or self._is_busy():
+                patience, progress, moved = max(patience, _QUIET), self._progress, time.monotonic()
+            elif time.monotonic() - moved >= patience:
+                self.stop(self._aside())
+                break
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, _QUIET / 2)
+            await self._wake_due()
+        self._watcher = None
+
+    def _is_busy(self) -> bool:
+        """A step that waits inside is not in flight: only a wait can be replayed for nothing."""
+        waiting: set[Scope] = set()
+        for _, scope in self._waits.values() if self._in_flight else ():
+            while scope.outer is not None:
+                waiting.add(scope)
+                scope = scope.outer
+        return self._requests > 0 or not waiting.issuperset(self._in_flight)
+
+    async def _wake_due(self) -> None:
+        children_due = False
+        if (wakes_at := self._wakes_at()) is not None:
+            try:
+                settled = await self._writer.request("read", calls.settled, self.record)
+            except OutliveError:
+                return  # the worker meets the same trouble, and deals with it
+            children_due = settled >= wakes_at
+        now = self.now()
+        for woken, (wait, _) in self._waits.items():
+            due = children_due if wait.children else wait.until is not None and wait.until <= now
+            if due and not woken.done():
+                self._progress += 1
+                woken.set_result(None)
+
+    def _wakes_at(self) -> int | None:
+        """When a branch can go on. Of very many branches, when an eighth of them can: each wake
+        looks at them all."""
+        marks = sorted(w.after + w.children for w, _ in self._waits.values() if w.children)
+        return marks[0] + max(len(marks) // 8 - 1, 0) if marks else None
+
+    def _aside(self) -> Outcome:
+        waits = [wait for wait, _ in self._waits.values()]
+        for wait in waits:
+            if wait.question is not None:
+                return messages.asking(wait.question)
+        until = min((wait.until for wait in waits if wait.until is not None), default=None)
+        return Outcome("waiting", waits[0].reason, until=until, wakes_at=self._wakes_at())

@@ -1,0 +1,103 @@
+"""How a replay knows a step again: by its name, a digest of its arguments, and its occurrence.
+
+Keys are stored, so a change to how they are made would repeat the steps of unfinished tasks.
+"""
+
+import dataclasses
+import heapq
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from hashlib import blake2b
+from types import FunctionType
+
+import msgspec
+
+_SCALARS = frozenset((str, int, float, bool, type(None)))
+
+
+class Scope:
+    """Where occurrences are counted: a whole function, or the inside of one step.
+
+    A replay skips what a finished step did inside, so that must not shift the counts outside it.
+    """
+
+    __slots__ = ("_counts", "_prefix", "_unused", "outer")
+
+    def __init__(self, outer: "Scope | None" = None, key: str | None = None) -> None:
+        self.outer = outer
+        self._prefix = "" if key is None else f"{key}/"
+        self._counts: Counter[str] | None = None
+        self._unused: dict[str, list[int]] = {}
+
+    @property
+    def used(self) -> bool:
+        return self._counts is not None
+
+    def next_key(self, digest: str) -> str:
+        if self._counts is None:
+            self._counts = Counter()
+        if unused := self._unused.get(digest):
+            occurrence = heapq.heappop(unused)
+        else:
+            occurrence = self._counts[digest]
+            self._counts[digest] += 1
+        return f"{self._prefix}{digest}.{occurrence}"
+
+    def give_back(self, key: str) -> None:
+        """A step that raised does not count, so a replay of a retry loop finds the good try."""
+        heapq.heappush(self._unused.setdefault(digest_in(key), []), int(key.rpartition(".")[2]))
+
+
+def digest_in(key: str) -> str:
+    return key.rpartition("/")[2].partition(".")[0]
+
+
+def digest(*values: object) -> str:
+    """The same in every process for equal data. Of anything else, only the type counts."""
+    text = ascii([value if type(value) in _SCALARS else _data(value, ()) for value in values])
+    return blake2b(text.encode(), digest_size=12).hexdigest()
+
+
+def _data(value: object, within: tuple[int, ...]) -> object:
+    """Scalars and lists of them. `within` holds the ids of what contains the value."""
+    kind = type(value)
+    if kind in _SCALARS:
+        return value
+    if id(value) in within:
+        return None
+    inner = partial(_data, within=(*within, id(value)))
+    if isinstance(value, list | tuple):
+        return [item if type(item) in _SCALARS else inner(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(inner, value), key=ascii)
+    if (fields := _fields(value)) is not None:
+        pairs = [[inner(name), inner(field)] for name, field in fields.items()]
+        return ["{}", *sorted(pairs, key=lambda pair: ascii(pair[0]))]
+    if isinstance(value, type | FunctionType):
+        return ["object", value.__qualname__]
+    for scalar in (str, int, float):
+        if isinstance(value, scalar):
+            return ["scalar", scalar.__repr__(value)]
+    if hasattr(kind, "__fspath__"):
+        return str(value)
+    with suppress(TypeError, ValueError):  # dates, UUIDs, decimals, bytes and enums
+        return msgspec.to_builtins(value)
+    return ["object", kind.__qualname__]
+
+
+def _fields(value: object) -> Mapping[object, object] | Mapping[str, object] | None:
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, msgspec.Struct):
+        return msgspec.structs.asdict(value)
+    if isinstance(value, type):
+        return None
+    if dataclasses.is_dataclass(value):
+        # Private fields are a live object's working state, which differs on every replay.
+        names = (field.name for field in dataclasses.fields(value) if field.name[0] != "_")
+        return {name: getattr(value, name, None) for name in names}
+    if hasattr(value, "__pydantic_fields_set__"):
+        return dict(value)  # type: ignore[call-overload, no-any-return]
+    return None
