@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from support import wait_until
 from support.board import add_plan, button, card
 from support.graphs import kinds, only
-from support.runs import UNTIL_GO, words
+from support.runs import UNTIL_GO, words, write_plan
 
 pytestmark = only("sqlite")
 
@@ -79,6 +79,19 @@ def test_retry_happens_once_and_says_when_no_run_is_live(cli, live, workspace, s
     cli(*page.locator("#detail-advice code").text_content().split()[1:], status=1)
     expect(page.locator("#log-title")).to_have_text("Log of attempt 2")
     assert (kinds(live, task).count("retried"), len(words(workspace / "runs"))) == (1, 2)
+
+
+def test_retry_says_when_the_plan_file_has_changed(cli, workspace, serve, visit):
+    cli("run", write_plan(workspace, a="false"), status=1)
+    page = visit(serve(), "task=plan/a")
+    expect(button(page, "Retry")).to_be_visible()
+    write_plan(workspace, a="true")
+    button(page, "Retry…").click()
+    expect(page.locator("#confirm")).to_contain_text("plan.toml has changed")
+    button(page, "Cancel").click()
+    expect(page.locator("#detail-advice code")).to_have_text("outlive run plan.toml")
+    cli("run", "plan.toml")
+    expect(page.locator("#detail-phase")).to_have_text("done")
 
 
 def test_a_log_reads_as_in_a_terminal_and_can_be_enlarged(log_file, serve, visit):

@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from outlive.evolution import StrategyStore, Trials
-from support.board import accessibility_faults, button
+from support.board import accessibility_faults, button, card, listed
 from support.graphs import only
-from support.runs import shown
+from support.runs import shown, write_plan
 
 pytestmark = only("sqlite")
 
@@ -78,6 +78,19 @@ def test_redo_makes_a_new_task_under_the_key(live, serve, visit):
     expect(page.locator("#verdict")).to_have_text("2 of 4 done")
     page.locator("#list .ready").click()
     expect(page.locator("#detail-above")).to_contain_text("user: Shorter")
+
+
+def test_a_sweep_is_one_row_and_one_group(cli, workspace, serve, visit):
+    items = {"for_each": [f"i{n}" for n in range(30)], "subject": "Score {item}"}
+    plan = write_plan(workspace, score=items | {"command": "[ $OUTLIVE_ITEM != i7 ]"})
+    cli("run", plan, status=1)
+    page = visit(serve())
+    expect(page.locator("#list .row")).to_contain_text(["Score i7", "29 of 30 items done, 1 held"])
+    expect(listed(page)).to_have_count(2)
+    page.locator(".group", has_text="30 items").click()
+    expect(page.locator("#detail-below h3").first).to_have_text("Items30")
+    page.get_by_label("Search tasks").fill("i12")
+    expect(card(page, "Score i12")).to_be_visible()
 
 
 def test_a_trial_shows_its_evidence(cli, live, serve, visit):

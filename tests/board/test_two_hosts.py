@@ -32,11 +32,12 @@ def run_on(cli, tmp_path):
 
 
 @only("postgres")
-def test_lanes_logs_reasons_and_holds_reach_across_hosts(live, run_on, serve, visit):
+def test_lanes_logs_reasons_and_holds_reach_across_hosts(cli, live, run_on, serve, visit):
     work = f"echo started in $(basename $PWD); {UNTIL_GO}; echo 'No space left'; exit 1"
     for host in ("north", "south"):
         live.create(f"on {host}", command=work, capability=host)
     north, _ = run_on("north"), run_on("south")
+    runs = list(cli.started)
     page = visit(serve())
     expect(page.locator(".lane")).to_contain_text(["north", "south"])
     card(page, "on north").click()
@@ -51,3 +52,5 @@ def test_lanes_logs_reasons_and_holds_reach_across_hosts(live, run_on, serve, vi
     button(page, "Hold…").click()
     button(page, "Hold").click()
     expect(page.locator("#attempts span")).to_have_text("1. held by user")
+    runs[1].wait(30)
+    expect(visit(serve(), page.url.partition("#")[2]).locator("#log")).to_contain_text("in south")

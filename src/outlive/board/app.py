@@ -13,7 +13,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from outlive.board.actions import Action
-from outlive.board.detail import causes, task_detail
+from outlive.board.detail import causes, changed_files, task_detail
 from outlive.board.feed import Feed
 from outlive.board.guard import Guard
 from outlive.board.logs import open_log
@@ -69,6 +69,9 @@ def make_app(feed: Feed, token: str, identity: str) -> ASGIApp:
         opened = open_log(feed.graph, asked.id, asked.epoch)
         return _json(opened.changes(asked.reading, asked.since))
 
+    def files(request: Request) -> Response:
+        return _json(changed_files(feed.graph))
+
     def evidence(request: Request) -> Response:
         return _json(feed.graph.session.run("read", read_evidence))
 
@@ -87,6 +90,7 @@ def make_app(feed: Feed, token: str, identity: str) -> ASGIApp:
         Route("/api/task", task),
         Route("/api/causes", why),
         Route("/api/log", log),
+        Route("/api/changed-files", files),
         Route("/api/evidence", evidence),
         Route("/api/steer", steer, methods=["POST"]),
         Mount("/static", StaticFiles(directory=STATIC)),

@@ -1,5 +1,6 @@
-"""One task in full, and why a task is held."""
+"""One task in full, why a task is held, and which plans' files have changed."""
 
+import shlex
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +12,8 @@ from outlive.board.terminal import plain_lines
 from outlive.board.timeline import outcome_words
 from outlive.graph import Graph
 from outlive.model.events import STARTS, AttemptRecord, Event, attempts_in
-from outlive.run.status import to_type
+from outlive.plans import has_changed, sweeps
+from outlive.store.records.plans import SOURCES
 
 MOST_TEXT = 50_000  # characters of a description, checkpoint or result
 _LAST_BYTES = 8000
@@ -41,17 +43,30 @@ def task_detail(graph: Graph, task_id: str) -> dict[str, Any]:
         task = graph.show(task_id)
         history = graph.history(task_id, checkpoints=False)
         cause = _cause(graph, history)
+        paces = sweeps.progress(graph, task.plan) if task.sweep and task.milestone else []
     return asdict(task) | {
         "blocked_by": None,  # the page has them already
-        "to_type": to_type(task),
         "description": _cut(task.description),
         "checkpoint": shown(task.checkpoint),
         "result": shown(task.result),
         "arguments": shown(task.arguments),
         "children": None,
+        "seconds_left": next((each.seconds_left for each in paces if each.key == task.key), None),
         "cause": cause,
         "history": [_brief(attempt) for attempt in attempts_in(history)],
     }
+
+
+def changed_files(graph: Graph) -> list[dict[str, str]]:
+    return [
+        {
+            "plan": plan,
+            "path": path,
+            "to_type": shlex.quote(f"./{path}" if path[0] == "-" else path),
+        }
+        for plan, source in graph.session.run("read", SOURCES.all).items()
+        if (path := source.path) and has_changed(graph, source)
+    ]
 
 
 def shown(value: object) -> str | None:

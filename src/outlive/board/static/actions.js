@@ -1,5 +1,6 @@
 // The buttons that change something, and the dialog that some of them open.
 
+import { changedFileOf } from "./advice.js";
 import { ask } from "./api.js";
 import { $, el, setText, sync } from "./dom.js";
 import { now } from "./state.js";
@@ -23,6 +24,12 @@ const ACTIONS = {
     label: "Retry",
     request: { action: "retry" },
     means: "It is marked as unsafe to repeat, so check first what its last attempt did.",
+  },
+  outdated: {
+    label: "Retry",
+    request: { action: "retry" },
+    means: (task) =>
+      `${changedFileOf(task).path} has changed, but this runs the task as it was last loaded.`,
   },
   answer: { label: "Answer", means: (task) => task.traits.question ?? task.note, field: "Answer" },
   approve: {
@@ -50,13 +57,15 @@ const ACTIONS = {
 };
 
 // What a person can do to a task as it stands. Of a held one, the first is what ends the hold.
-function actionsFor({ phase, moment, traits }) {
+function actionsFor(task) {
+  const { phase, moment, traits } = task;
   if (phase === "done") return traits.redoable ? ["redo"] : [];
   if (phase === "requeued" && moment > now()) return ["hold", "skip", "hurry"];
   if (phase !== "held") return ["hold", "skip"];
   if (traits.release === "approve") return ["approve", "decline"];
   if (traits.release === "answer") return ["answer", "skip"];
-  return traits.hold_kind === "manual" ? ["repeat", "skip"] : ["retry", "advise", "skip"];
+  if (traits.hold_kind === "manual") return ["repeat", "skip"];
+  return [changedFileOf(task) ? "outdated" : "retry", "advise", "skip"];
 }
 
 export const makeActions = () => el("div", "actions", el("div"), alertLine());

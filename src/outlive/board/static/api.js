@@ -23,6 +23,7 @@ export function remote(path, onArrival) {
     if (asking || known.stamp === `${stamp}`) return known;
     const mine = Object.assign(known, { stamp: `${stamp}` });
     asking = true;
+    const before = JSON.stringify([mine.value, mine.error]);
     const heard = (value) => Object.assign(mine, { value, error: null });
     const failed = (error) => {
       mine.error = error.status && error.message; // or else the top of the page says what is wrong
@@ -30,7 +31,7 @@ export function remote(path, onArrival) {
     };
     ask(path, query).then(heard, failed).then(() => {
       asking = false;
-      onArrival();
+      if (known !== mine || JSON.stringify([mine.value, mine.error]) !== before) onArrival();
     });
     return known;
   };

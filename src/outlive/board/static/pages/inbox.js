@@ -1,7 +1,7 @@
 // The inbox: all that waits for a person, in every plan, each with its reason and its way on.
 
 import { drawActions, makeActions } from "../actions.js";
-import { drawAdvice, stranded } from "../advice.js";
+import { adviceOn, drawAdvice, stranded } from "../advice.js";
 import { causeOf, reasonOf } from "../causes.js";
 import { $, el, moreButton, setText, sync } from "../dom.js";
 import { choose, everyTask, state } from "../state.js";
@@ -18,10 +18,7 @@ const FAILURES = ["failed", "manual"];
 
 export function drawInbox() {
   const { needy } = state;
-  const due = everyTask().filter((task) => ["ready", "requeued"].includes(task.phase));
-  const idle = due.filter(stranded).length;
-  const text = `${plural(idle, "task")} could go on, but no run is live. To start one:`;
-  drawAdvice($("#inbox-advice"), [idle && { text, command: "outlive run" }]);
+  drawAdvice($("#inbox-advice"), everyTask().filter(stranded).map(adviceOn));
   $("#inbox-empty").hidden = needy.length > 0;
   const titles = Object.keys(SECTIONS);
   const groups = Map.groupBy(needy, (task) => titles.find((title) => SECTIONS[title](task)));
@@ -59,7 +56,6 @@ function fillItem(item, { task }) {
   setText(aside, notes.filter(Boolean).join(" · "));
   output.hidden = lines.length < 2;
   setText(output, lines.join("\n"));
-  const resume = { text: "To take it over:", command: `outlive resume ${task.id.slice(0, 8)}` };
-  drawAdvice(advice, [task.phase === "orphaned" && resume]);
+  drawAdvice(advice, [adviceOn(task)]);
   drawActions(actions, task);
 }

@@ -1,7 +1,7 @@
 // The selected task in full.
 
 import { drawActions, makeActions } from "../actions.js";
-import { drawAdvice, stranded } from "../advice.js";
+import { adviceOn, drawAdvice, stranded } from "../advice.js";
 import { remote } from "../api.js";
 import { $, el, moreButton, setText, sync } from "../dom.js";
 import { fillRow, makeRow } from "../row.js";
@@ -27,9 +27,9 @@ export function drawDetail() {
     panel.scrollTop = 0;
   }
   if (!task) return;
-  // A function's steps come with no event.
-  const steps = task.traits.function && task.phase === "running" && Math.floor(now());
-  detail = detailOf({ id: task.id }, [task.event, task.phase, steps]).value;
+  // A function's steps and a sweep's pace change with no event of the task's own.
+  const moving = task.items?.running || (task.traits.function && task.phase === "running");
+  detail = detailOf({ id: task.id }, [task.event, task.phase, moving && Math.floor(now())]).value;
 
   $("#detail-phase").className = `pill ${task.phase}`;
   setText($("#detail-phase span"), standingOf(task));
@@ -37,7 +37,7 @@ export function drawDetail() {
   setText($("#detail-subject"), task.subject);
   $("#detail-why").className = task.phase;
   setText($("#detail-why"), why(task));
-  drawAdvice($("#detail-advice"), advice(task));
+  drawAdvice($("#detail-advice"), [adviceOn(task)]);
   drawActions(actions, task);
   drawSections($("#detail-above"), [
     prose("Description", detail?.description),
@@ -71,17 +71,10 @@ function why(task) {
     case "done":
       return by && said !== "skipped" ? `${task.note}: ${said}` : task.note;
     default:
-      return task.items ? progressOf(task.items) : task.note;
+      if (!task.items) return task.note;
+      if (!detail?.seconds_left) return progressOf(task.items);
+      return `${progressOf(task.items)}; about ${duration(detail.seconds_left, 0)} left`;
   }
-}
-
-function advice(task) {
-  const due = task.phase === "ready" || task.phase === "requeued";
-  const resume = `outlive resume ${detail?.to_type}`;
-  return [
-    task.phase === "orphaned" && detail && { text: "To take it over:", command: resume },
-    due && stranded(task) && { text: "No run is live. To start one:", command: "outlive run" },
-  ];
 }
 
 function message({ question, by, text }) {
