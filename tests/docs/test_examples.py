@@ -75,7 +75,7 @@ def test_readme(shell):
 
 def test_python():
     with python("docs/python.md")["graph"] as graph:
-        assert graph.counts()["done"] == 102
+        assert graph.counts()["done"] == 104
 
 
 def test_commands(shell):
@@ -116,8 +116,15 @@ def test_steering(shell):
         graph.claim(html.id, "me")
     command, _, screen = example("docs/steering.md", "console").partition("\n")
     assert shell(command.removeprefix("$ ")) == screen
-    shell("outlive add count --key count")
-    assert shell(example("docs/steering.md", "sh")).count("created") == 6
+    *steps, history = examples("docs/steering.md", "sh")
+    assert "to eu-west-1" in shell("".join(steps))
+    assert (shown("count").result.strip(), shown("count").messages[0].by) == ("3", "user")
+    assert [shown(key).phase for key in ("deploy@1", "deploy", "go")] == [
+        "done",
+        "ready",
+        "blocked",
+    ]
+    assert shell(history).count("created") == 10
 
 
 def test_importing(shell):

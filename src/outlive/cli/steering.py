@@ -8,8 +8,9 @@ import click
 from outlive.cli.call import Call, command
 from outlive.cli.claims import answer_completion, completion_views
 from outlive.cli.tasks import definition_options, resolve_blockers
-from outlive.cli.text import name_of, plural, task_lines
+from outlive.cli.text import name_of, task_lines
 from outlive.model.errors import InvalidArguments
+from outlive.model.wording import plural
 
 _CLEARABLE = ("command", "verify", "capability", "timeout", "retries", "agent", "model", "uses")
 _message = click.option("--message", "-m", metavar="TEXT", help="Tell every later attempt this.")

@@ -10,6 +10,8 @@ import msgspec
 from outlive.graph.views import TaskView
 from outlive.model.state import Phase
 from outlive.model.values import is_id
+from outlive.model.wording import duration as duration
+from outlive.model.wording import plural as plural
 
 # Control characters, and those that reorder text, but not a tab or a newline.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -70,18 +72,6 @@ def task_lines(tasks: Sequence[TaskView]) -> Iterable[str]:
 def owner_of(task: TaskView) -> str | None:
     """A name, or the id of an agent that is at work. A dead agent's id tells a person nothing."""
     return None if task.owner and is_id(task.owner) and task.phase != "running" else task.owner
-
-
-def duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s"
-    if seconds < 3600:
-        return f"{seconds // 60:.0f} min {int(seconds % 60)} s"
-    return f"{seconds // 3600:.0f} h {int(seconds % 3600 // 60)} min"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def compact(value: object, width: int = 2000) -> str:
