@@ -48,7 +48,8 @@ def test_a_person_steers_a_task(cli, live):
     assert cli.json("edit", "b", "--after", "a", "--subject", "new")["blocked_by"] == [a.id]
     assert cli.error("remove", "a")["code"] == "task_graph_error"
     assert cli.json("hold", "a", "--reason", "later")["phase"] == "held"
-    assert [task["phase"] for task in cli.json("retry", "--all")["tasks"]] == ["ready"]
+    assert cli.json("retry", "--all")["tasks"] == []
+    assert cli.json("retry", "a")["phase"] == "ready"
     assert [task["id"] for task in cli.json("skip", "a")["unblocked"]] == [b.id]
     cli("remove", "b")
     assert [task.id for task in live.list()] == [a.id]

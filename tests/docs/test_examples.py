@@ -116,6 +116,7 @@ def test_steering(shell):
         graph.claim(html.id, "me")
     command, _, screen = example("docs/steering.md", "console").partition("\n")
     assert shell(command.removeprefix("$ ")) == screen
+    shell("outlive skip site/html; outlive skip site/index; outlive skip site/publish")
     *steps, history = examples("docs/steering.md", "sh")
     assert "to eu-west-1" in shell("".join(steps))
     assert (shown("count").result.strip(), shown("count").messages[0].by) == ("3", "user")

@@ -71,11 +71,31 @@ def test_a_draft_defines_the_new_task(graph):
     assert (work(graph), graph.get("b@1").subject) == ("axB", "b")
 
 
-@only("sqlite")
-def test_a_sweeps_key_names_its_items_and_it_is_unfinished_while_one_is_redone(graph):
+def sweep(graph):
     items = [Spec(id_for(k), k, key=k, sweep="s", item=k) for k in "xy"]
     head = Spec(id_for("s"), "s", "", tuple(i.id for i in items), "s", milestone=True, sweep="s")
     graph.session.run("shape", reshape, [*map(Draft, [*items, head])], "me")
+
+
+def test_a_sweeps_key_steers_its_items(graph):
+    sweep(graph)
+    graph.create("after", blocked_by=["s"])
+    graph.acquire("w").fail()
+    running = graph.acquire("w")
+    graph.hold("s")
+    with refused("lease_lost"):
+        running.complete()
+    assert [graph.show(key).hold_kind for key in "xy"] == ["failed", "person"]
+    graph.retry("s", "again")
+    assert [len(graph.show(key).messages) for key in "xy"] == [1, 1]
+    graph.acquire("w").complete()
+    assert [task.subject for task in graph.skip("s").unblocked] == ["after"]
+    assert [graph.show(key).label for key in "xys"] == [None, "skipped", "skipped"]
+
+
+@only("sqlite")
+def test_a_sweep_is_unfinished_while_one_of_its_items_is_redone(graph):
+    sweep(graph)
     assert work(graph) == "xy"
     graph.redo("y")
     assert (graph.show("s").phase, work(graph), graph.show("s").phase) == ("blocked", "y", "done")

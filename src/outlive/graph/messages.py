@@ -1,5 +1,7 @@
 """What passes between a task and a person: questions, answers and other messages."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from outlive.graph import leases
@@ -10,7 +12,7 @@ from outlive.model.errors import InvalidArguments, TaskStateError
 from outlive.model.state import Message, Outcome, Record, State
 from outlive.model.values import MAX_MESSAGE, MAX_REASON, check_name, quoted, storable
 from outlive.store.records.graph import MESSAGES
-from outlive.store.session import Tx
+from outlive.store.session import Tx, event
 
 
 def check_message(text: object, field: str = "the message") -> str:
@@ -26,11 +28,15 @@ def answers(tx: Tx, state: State, question: str) -> list[str]:
     return [message.text for message in of(tx, state) if message.question == question]
 
 
-def add(tx: Tx, state: State, text: str, actor: str, question: str | None = None) -> State:
-    """Give a locked task a message. The caller saves the state that this returns."""
-    MESSAGES.put(tx, state.id, [*of(tx, state), Message(text, actor, tx.now(), question)])
-    tx.log("message", state, actor, {"text": storable(text)})
-    return replace(state, messages=state.messages + 1)
+def add(
+    tx: Tx, states: Sequence[State], text: str, actor: str, question: str | None = None
+) -> list[State]:
+    """Give locked tasks a message. The caller saves the states that this returns."""
+    message, facts = Message(text, actor, tx.now(), question), {"text": storable(text)}
+    earlier = MESSAGES.some(tx, [state.id for state in states])
+    MESSAGES.put_many(tx, {s.id: [*earlier.get(s.id, ()), message] for s in states})
+    tx.ledger.append([event(message.time, "message", state, actor, facts) for state in states])
+    return [replace(state, messages=state.messages + 1) for state in states]
 
 
 def ask(tx: Tx, record: Record, question: str) -> str | None:
@@ -63,7 +69,7 @@ def answer(tx: Tx, task: str, text: str, actor: str) -> Record:
     if spec.approve and text.lower() not in ("yes", "no"):
         raise InvalidArguments(f"an approval is answered yes or no, not {quoted(text)}")
     question = spec.subject if spec.approve else state.question or state.hold
-    state = replace(add(tx, state, text, actor, question), question=None)
+    state = replace(add(tx, [state], text, actor, question)[0], question=None)
     if spec.approve:
         return Record(spec, _decide(tx, state, text.lower() == "yes", actor))
     if state.hold_kind == "question":

@@ -50,12 +50,13 @@ def redo(
 
     tx.ledger.save([replace(r.state, redone_by=new_ids[old]) for old, r in again.items()])
     stored = {record.spec.id: record for record in reshape(tx, retired + changes, actor)}
-    made = {old: stored[new] for old, new in new_ids.items()}
-    for old in named:
-        if message and not made[old].spec.milestone:
-            made[old] = Record(made[old].spec, messages.add(tx, made[old].state, message, actor))
-            tx.ledger.save([made[old].state])
-    return made
+    if message is not None:
+        told = [new for old in named if not (new := stored[new_ids[old]]).spec.milestone]
+        states = messages.add(tx, [record.state for record in told], message, actor)
+        tx.ledger.save(states)
+        for record, state in zip(told, states, strict=True):
+            stored[state.id] = Record(record.spec, state)
+    return {old: stored[new] for old, new in new_ids.items()}
 
 
 def _named(tx: Tx, tasks: list[str], given: dict[str, Draft]) -> dict[str, Record]:
@@ -72,8 +73,10 @@ def _named(tx: Tx, tasks: list[str], given: dict[str, Draft]) -> dict[str, Recor
                 raise TaskStateError(f"task {spec.name} was already redone, as {newer.spec.name}")
         named[spec.id] = record
         if spec.is_sweep and spec.id not in given:  # its key names all of its items
-            items = tx.ledger.find(_now_meant(tx, spec.blocked_by)).items()
-            named |= {i: r for i, r in items if r.spec.item is not None and r.state.stage == "done"}
+            items = tx.ledger.find(_latest(tx, spec.blocked_by, {}).values()).items()
+            named |= {
+                i: r for i, r in items if r.spec.sweep == spec.sweep and r.state.stage == "done"
+            }
         elif spec.milestone and spec.id not in given:
             raise TaskStateError(f"task {spec.name} is a milestone; redo one of its blockers")
     return named
@@ -86,13 +89,14 @@ def _affected(
     again, waiting, level = dict(named), {}, list(named.values())
     while level:
         blockers = [r.state.seq for r in _with_earlier(tx, level) if r.state.awaited]
+        sweeps = {record.spec.sweep for record in level if record.spec.item is not None}
         level = []
         for record in tx.ledger.records(set(tx.ledger.dependents(blockers))) if blockers else ():
             spec, state = record.spec, record.state
             if state.status != "completed":
                 waiting[spec.id] = record
             # A sweep is not finished while one of its items is being done again.
-            elif (downstream or spec.is_sweep) and not (spec.id in again or state.redone_by):
+            elif (downstream or spec.sweep in sweeps) and not (spec.id in again or state.redone_by):
                 again[spec.id] = record
                 level.append(record)
     return dict(sorted(again.items(), key=lambda each: each[1].state.seq)), waiting
@@ -105,11 +109,6 @@ def _with_earlier(tx: Tx, records: list[Record]) -> list[Record]:
         records = list(tx.ledger.find(earlier).values())
         found += records
     return found
-
-
-def _now_meant(tx: Tx, ids: Sequence[str]) -> list[str]:
-    latest = _latest(tx, ids, {})
-    return [latest.get(each, each) for each in ids]
 
 
 def _latest(tx: Tx, ids: Iterable[str], new_ids: dict[str, str]) -> dict[str, str]:

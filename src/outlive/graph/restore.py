@@ -136,7 +136,16 @@ def _checked_record(record: Record) -> Record:
     if state.id != spec.id:
         raise InvalidArguments("its spec and its state have different ids")
     check_integer(state.seq, "seq", 1)
-    for name in ("epoch", "attempts", "restarts", "failures", "deferrals", "messages", "children"):
+    for name in (
+        "epoch",
+        "attempts",
+        "restarts",
+        "failures",
+        "deferrals",
+        "messages",
+        "settled",
+        "fresh",
+    ):
         check_integer(getattr(state, name), name)
     check_integer(spec.generation, "generation", 1)
     if state.hold is None and state.hold_kind is not None:

@@ -23,7 +23,9 @@ def hold(tx: Tx, task: str, reason: str, actor: str, kind: HoldKind = "person") 
     if kind == "source" and state.hold_kind == "manual":  # or its file could start it again
         return Record(record.spec, state)
     _hold(tx, tx.ledger.states([state.seq]), kind, reason, actor)
-    _hold_children(tx, record, _WITH_PARENT, actor)
+    _hold_children(tx, [record], _WITH_PARENT, actor)
+    if kind == "person":
+        _hold_too(tx, _unfinished_items(tx, record), reason, actor)
     return require(tx, record.spec.id)
 
 
@@ -32,13 +34,17 @@ def retry(
 ) -> Record:
     record = _unfinished(tx, task)
     spec, state = record.spec, record.state
-    if state.hold is None and not state.requeued:
-        raise TaskStateError(f"task {spec.name} is not held, so there is nothing to retry")
     if rules.released_by(record) == "answer":
         raise TaskStateError(f"task {spec.name} is held: {state.hold}. Use `outlive answer`")
+    chosen = [r for r in _unfinished_items(tx, record) if r.state.hold_kind in ("failed", "person")]
+    if state.hold is not None or state.requeued:
+        chosen.append(record)
+    if not chosen:
+        raise TaskStateError(f"task {spec.name} is not held, so there is nothing to retry")
     if message is not None:
-        state = messages.add(tx, state, message, actor)
-    release(tx, [Record(spec, state)], actor, fresh=fresh)
+        told = messages.add(tx, [each.state for each in chosen], message, actor)
+        chosen = [Record(each.spec, state) for each, state in zip(chosen, told, strict=True)]
+    release(tx, chosen, actor, fresh=fresh)
     return require(tx, spec.id)
 
 
@@ -67,8 +73,7 @@ def release(tx: Tx, records: Sequence[Record], actor: str, *, fresh: bool = Fals
         lift_pauses(tx, profile)
     reach(tx, released)
     if fresh:
-        for parent in released:
-            _hold_children(tx, parent, "its parent started afresh, with new children", actor)
+        _hold_children(tx, released, "its parent started afresh, with new children", actor)
         return
     children = _unfinished_children(tx, released)
     release(tx, [child for child in children if child.state.hold == _WITH_PARENT], actor)
@@ -76,12 +81,13 @@ def release(tx: Tx, records: Sequence[Record], actor: str, *, fresh: bool = Fals
 
 def skip(tx: Tx, task: str, reason: str, actor: str) -> Completion:
     record = _unfinished(tx, task)
-    revoke(tx, record, reason, actor, "skipped")
-    state = rules.close(tx.ledger.states([record.state.seq])[0], actor, skipped=True)
-    tx.ledger.save([state])
-    tx.log("skipped", state, actor, {"reason": reason})
-    _hold_children(tx, record, "its parent was skipped", actor)
-    return Completion(Record(record.spec, state).task, tuple(r.task for r in unblock(tx, [state])))
+    stopped = _stop(tx, [record, *_unfinished_items(tx, record)], reason, actor, "skipped")
+    states, now = [rules.close(state, actor, skipped=True) for state in stopped], tx.now()
+    tx.ledger.save(states)
+    tx.ledger.append([event(now, "skipped", state, actor, {"reason": reason}) for state in states])
+    _hold_children(tx, [record], "its parent was skipped", actor)
+    unblocked = tuple(each.task for each in unblock(tx, states))
+    return Completion(require(tx, record.spec.id).task, unblocked)
 
 
 def mark_rejected(tx: Tx, task_id: str, why: str, actor: str) -> None:
@@ -115,14 +121,30 @@ def _hold(tx: Tx, states: Sequence[State], kind: HoldKind, reason: str, actor: s
     wake_parents(tx, held)
 
 
-def _hold_children(tx: Tx, parent: Record, reason: str, actor: str) -> None:
-    level = [parent]
-    while level := _unfinished_children(tx, level):
-        for child in level:
-            revoke(tx, child, reason, actor, "held")
-        states = tx.ledger.states(child.state.seq for child in level)
-        _hold(tx, [state for state in states if state.hold is None], "person", reason, actor)
+def _stop(tx: Tx, records: Sequence[Record], reason: str, actor: str, action: str) -> list[State]:
+    """End their leases, and return their states as that leaves them."""
+    for record in records:
+        revoke(tx, record, reason, actor, action)
+    return tx.ledger.states(record.state.seq for record in records) if records else []
+
+
+def _hold_too(tx: Tx, records: Sequence[Record], reason: str, actor: str) -> None:
+    """Hold tasks along with another. One that has a reason of its own to be held keeps it."""
+    states = _stop(tx, records, reason, actor, "held")
+    _hold(tx, [state for state in states if state.hold is None], "person", reason, actor)
+
+
+def _hold_children(tx: Tx, parents: Sequence[Record], reason: str, actor: str) -> None:
+    while parents := _unfinished_children(tx, parents):
+        _hold_too(tx, parents, reason, actor)
         reason = _WITH_PARENT
+
+
+def _unfinished_items(tx: Tx, record: Record) -> list[Record]:
+    """Of a sweep, whose key names them all."""
+    found = tx.ledger.find(record.spec.blocked_by) if record.spec.is_sweep else {}
+    items = (each for each in found.values() if each.spec.sweep == record.spec.sweep)
+    return [item for item in items if item.state.status != "completed"]
 
 
 def _unfinished_children(tx: Tx, parents: Sequence[Record]) -> list[Record]:

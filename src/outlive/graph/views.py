@@ -30,7 +30,7 @@ _STAGES_OF_PHASE: dict[Phase, tuple[Stage, ...]] = {
 }
 
 
-class TaskView(Struct, frozen=True, gc=False):
+class TaskView(Struct, frozen=True, omit_defaults=True, gc=False):
     """A task as the command line and the tools show it."""
 
     id: str
