@@ -52,10 +52,41 @@ def test_a_limit_pauses_that_profile_alone_across_restarts(folder, live):
     assert time.strftime("%d %b %H:%M", time.localtime(lifts)) in str(pause)
 
     folder.settings('[agents.claude]\n[agents.spare]\npreset = "claude"')
-    folder.cli.start("run")
+    folder.cli.start("run", "--name", "plan", "--agent", "")
     wait_until(lambda: shown(live, "b").phase == "done")
     wait_until(lambda: folder.noted("a.2.args"))  # the task that met the limit waits no longer
     assert live.attempts(live.resolve("b"))[0].facts["profile"] == "spare"
+
+
+def test_a_limit_on_one_model_holds_back_no_other_and_retry_lifts_it(folder, live):
+    limited = f"begin; {limit_until(time.time() + 3600)}; refuse 429 Later; exit 1"
+    script = f'if grep -qx big "$STAGE/$task.$n.args" && [ $n != 2 ]; then {limited}; fi\n{works()}'
+    folder.plan(
+        a=script, b={"script": works(), "model": "small"}, c={"script": limited, "model": "big"}
+    )
+    run = folder.start("--workers", 1, "--model", "big")
+
+    wait_until(lambda: live.exists() and live.counts()["done"])
+    assert folder.starts() == ["a", "b"]
+    assert list(live.session.run("read", pauses.in_force)) == ["claude (big)"]
+
+    folder.cli("hold", "c")
+    folder.cli("retry", "a")
+    finish(run, 1)
+    assert outcomes(live, "a") == ["deferred", "completed"]
+
+
+def test_a_run_with_another_model_takes_a_task_that_met_a_limit(folder, live):
+    limited = f"begin; {limit_until(time.time() + 3600)}; refuse 429 Later; exit 1"
+    folder.plan(a=f"if [ $n = 1 ]; then {limited}; fi\n{works()}")
+    run = folder.start("--model", "big")
+    wait_until(lambda: live.exists() and live.counts()["requeued"])
+    run.terminate()
+    finish(run, 1)
+
+    folder.run("--model", "small")
+
+    assert "--model\nsmall\n" in folder.noted("a.2.args")
 
 
 def test_a_pause_doubles_to_15_minutes_and_starts_again_after_a_success(graph, clock):
@@ -77,6 +108,7 @@ def test_a_pause_doubles_to_15_minutes_and_starts_again_after_a_success(graph, c
     [
         ("begin; refuse 401 'Invalid API key'; exit 1", "Invalid API key"),
         ("begin; refuse 400 'Credit balance is too low'; exit 1", "Credit balance is too low"),
+        ("begin; refuse 429 'You have hit your spend limit'; exit 1", "spend limit"),
         ("echo \"error: unknown option '--verbose'\" >&2; exit 1", "unknown option '--verbose'"),
         (None, "No such file or directory: 'claude'"),
     ],

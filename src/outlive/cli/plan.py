@@ -67,7 +67,7 @@ def plan_command(call: Call, goal: str, output: str, agent: str | None, model: s
     ):
         job.timeout, job.idle = settings.run.timeout, settings.run.idle_timeout
         try:
-            draft = draft_plan(program, job, goal, model, scratch, _tell)
+            draft = draft_plan(program, job, goal, model, _tell)
         except (Cancelled, Halt) as error:
             raise PlanningFailed(f"{name} wrote no plan: {error}") from None
     _check_output(output)

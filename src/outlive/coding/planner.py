@@ -7,9 +7,8 @@ from msgspec import Struct
 
 from outlive.coding.permissions import Access
 from outlive.coding.program import Program, Request
-from outlive.graph import Graph
-from outlive.model.errors import InvalidArguments, OutliveError, TaskGraphError
-from outlive.plans import Plan, load, toml_plan
+from outlive.model.errors import InvalidArguments, OutliveError
+from outlive.plans import Plan, check_plan
 from outlive.plans.documents import parse_toml
 from outlive.process import Job
 from outlive.store.records.coding import Usage
@@ -70,10 +69,9 @@ def draft_plan(
     job: Job,
     goal: str,
     model: str | None,
-    scratch: Graph,
     notice: Callable[[str], None],
 ) -> Draft:
-    """A plan that loads into `scratch`, which is left as it was. The agent mends one that fails."""
+    """A plan that would load. The agent is asked to mend one that would not."""
     access, whole = Access("read", program.checkout, program.checkout), _PROMPT.format(goal=goal)
     request, used, counted = Request(whole, access, model), Usage(), Usage()
     program.prepare_to_read(job)
@@ -86,8 +84,8 @@ def draft_plan(
             raise PlanningFailed(f"{program.name} wrote no plan: {reply.message}")
         text = plan_in(stream.last_words)
         try:
-            return Draft(text, _checked(text, scratch), used)
-        except (InvalidArguments, TaskGraphError) as error:
+            return Draft(text, _checked(text), used)
+        except OutliveError as error:
             fault = str(error)
         if left:
             notice(f"Asking {program.name} to mend {fault}")
@@ -117,17 +115,14 @@ def _is_toml(text: str) -> bool:
         return False
 
 
-def _checked(text: str, scratch: Graph) -> Plan:
-    plan = Plan("the plan", "plan")
-    tables = parse_toml(plan.source, text)
+def _checked(text: str) -> Plan:
+    tables = parse_toml("the plan", text)
     tasks = tables["task"] if isinstance(tables.get("task"), list) else []
     extra = [name for name in tables if name not in _PLAN_FIELDS]
     extra += [n for task in tasks if isinstance(task, dict) for n in task if n not in _TASK_FIELDS]
     if extra:
         raise InvalidArguments(
-            f"{plan.source} may not have the field {extra[0]!r}. A task has only "
+            f"the plan may not have the field {extra[0]!r}. A task has only "
             f"{', '.join(_TASK_FIELDS)}"
         )
-    toml_plan.read(plan, text)
-    load(scratch, plan, dry_run=True)
-    return plan
+    return check_plan(text, "the plan")

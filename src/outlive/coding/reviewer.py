@@ -1,7 +1,6 @@
 """The reviewer: a second agent, which reads a task's change and can change nothing."""
 
 import re
-from collections.abc import Callable
 
 from outlive.attempt import Attempt, Ended
 from outlive.attempt.brief import as_text
@@ -35,7 +34,7 @@ class Reviewer:
         self.name, self.preset = program.name, program.preset
         self._program, self._model, self._budget = program, model, budget
 
-    def prepare(self, job: Job, notice: Callable[[str], None]) -> None:
+    def prepare(self, job: Job) -> None:
         self._program.prepare_to_read(job)
 
     def review(self, attempt: Attempt, folder: str, diff: str) -> str | None:

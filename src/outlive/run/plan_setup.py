@@ -6,14 +6,23 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from outlive.attempt import Halt
 from outlive.attempt.command import Command
 from outlive.coding.agent import CodingAgent
 from outlive.coding.budget import Budget
 from outlive.model.errors import InvalidArguments
-from outlive.model.task import Lane
+from outlive.model.task import Lane, id_for
 from outlive.model.values import quoted
+from outlive.process import Cancelled, Site
 from outlive.run.plan_settings import Resolved
-from outlive.run.profiles import Profile, chosen_tables, is_coding, profile_of, table_of
+from outlive.run.profiles import (
+    Profile,
+    chosen_tables,
+    is_coding,
+    profile_of,
+    reviewer_of,
+    table_of,
+)
 from outlive.store.records.evolution import Strategy
 from outlive.store.workspace import SETTINGS_FILE
 
@@ -46,9 +55,13 @@ class PlanSetup:
         by_default = run.worktrees is None and _is_in_git(run.cwd)
         self.coding = coding and (expects_agent or bool(lanes) or not by_default)
         self._admits_coding = self.coding or not by_default
-        worktrees = self.coding if by_default else bool(run.worktrees)
+        reviewed = bool(run.review) and (expects_agent or bool(lanes))
+        worktrees = (self.coding or reviewed) if by_default else bool(run.worktrees)
+        if reviewed and not worktrees:
+            raise InvalidArguments("a reviewer reads a commit, so --review needs git and worktrees")
         self.settings = replace(run, worktrees=worktrees)
         self.budget = Budget(self.settings, plan)
+        self.reviewer = reviewer_of(file, self.budget) if run.review and worktrees else None
         self.shell = Profile("shell", Command(self.settings))  # for tasks with their own command
         self._usual = [
             profile_of(n, table, self.settings, self.budget) for n, table in chosen.items()
@@ -66,6 +79,19 @@ class PlanSetup:
     def coding_agents(self) -> list[CodingAgent]:
         profiles = filter(None, self._profiles.values())
         return [profile.coding_agent for profile in profiles if profile.coding_agent]
+
+    def prepare(self, site: Site, notice: Callable[[str], None]) -> None:
+        """Check the sandboxes, before any money is spent. Raises Halt if an agent cannot work."""
+        agents = self.coding_agents if self.coding else []
+        if agents or self.reviewer:
+            with site.job(id_for(f"the sandboxes of {self.plan}"[:400])) as job:
+                try:
+                    for agent in agents:
+                        agent.prepare(job, notice)
+                    if self.reviewer:
+                        self.reviewer.prepare(job)
+                except Cancelled as cancelled:
+                    raise Halt(f"checking the agents' sandboxes: {cancelled.reason}") from None
 
     def candidates(self, lane: Lane, strategy: Strategy | None) -> list[tuple[Profile, str | None]]:
         """Who may take a task, each with the model to use in place of its own.
@@ -95,13 +121,15 @@ class PlanSetup:
         return f"it needs the capability {quoted(lane.capability)}, which no agent has"
 
     def check_cost_cap(self, notice: Callable[[str], None]) -> None:
-        agents = self.coding_agents
-        unpriced = [agent.name for agent in agents if not agent.preset.stream.reports_cost]
+        streams = {agent.name: agent.preset.stream for agent in self.coding_agents}
+        if self.reviewer and self.reviewer.preset.stream.structured:
+            streams[self.reviewer.name] = self.reviewer.preset.stream
+        unpriced = [name for name, stream in streams.items() if not stream.reports_cost]
         if not self.settings.max_cost:
             return
-        if not agents:
+        if not streams:
             notice("--max-cost counts only what tasks report with `outlive measure --cost`.")
-        elif len(unpriced) == len(agents):
+        elif len(unpriced) == len(streams):
             raise InvalidArguments(
                 f"no cost is reported by {', '.join(unpriced)}, so a cap could not hold; "
                 f"pass --max-cost '', or drop max_cost from {SETTINGS_FILE}"

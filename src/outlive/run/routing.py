@@ -102,7 +102,7 @@ class Routing:
     def pauses(self) -> list[Pause]:
         """Those that hold back an agent of this run, as of the last `want`."""
         names = {agent.name for setup, _ in self._open.values() for agent in setup.coding_agents}
-        return [pause for name, pause in self._paused.items() if name in names]
+        return [pause for name, pause in self._paused.items() if (pause.profile or name) in names]
 
     def outlook(self, tx: Tx, busy: bool) -> dispatch.Outlook:
         """A task that only a pause holds back counts as due."""
@@ -177,4 +177,8 @@ class Routing:
 def _free(
     candidates: list[tuple[Profile, str | None]], paused: dict[str, Pause]
 ) -> list[tuple[Profile, str | None]]:
-    return [(profile, model) for profile, model in candidates if profile.name not in paused]
+    def is_paused(profile: Profile, model: str | None) -> bool:
+        agent = profile.coding_agent
+        return agent is not None and pauses.key(agent.name, model or agent.model) in paused
+
+    return [candidate for candidate in candidates if not is_paused(*candidate)]

@@ -238,7 +238,7 @@ def _write(
             step = "was already completed by you, and that result stands; move on"
         elif mine and entry.phase == "running" and spec.runner == "anyone":
             step = "is already held under your name; if you took it, go on to complete_task"
-        elif resumable and claiming and not graph.own_claim:
+        elif resumable and claiming and not graph.ticket:
             step = f"is {entry.phase}, since its holder is gone; take it over with resume_task"
         else:
             raise
