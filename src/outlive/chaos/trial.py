@@ -12,7 +12,7 @@ from outlive.chaos.fleet import Agent, Fleet
 from outlive.chaos.history import Violation, check_graph
 from outlive.chaos.scratch import Scratch, Setup, scratch_for
 from outlive.graph import Graph
-from outlive.graph.leases import Claim
+from outlive.graph.leases import Ticket
 from outlive.model.errors import LeaseLost
 from outlive.model.events import Event
 from outlive.model.task import id_for
@@ -187,7 +187,7 @@ class _Injector:
         with suppress(*STORE_TROUBLE):
             state = self._graph.entry(agent.task_id).record.state
             if state.lease and state.epoch == agent.epoch:
-                return str(Claim(state.id, state.epoch, state.lease.token))
+                return str(Ticket(state.id, state.epoch, state.lease.token))
         return None
 
     def _replaced(self, task_id: str, acquired: Event) -> None:

@@ -5,11 +5,9 @@ import click
 from outlive.cli.call import Call, command
 from outlive.cli.text import name_of
 from outlive.evolution import Trials
-from outlive.graph import leases, measures
-from outlive.graph.lookup import require
+from outlive.graph import measures
 from outlive.graph.views import TaskView
 from outlive.model.errors import InvalidArguments
-from outlive.store.session import Tx
 
 
 @command("measure", identity=True)
@@ -29,20 +27,18 @@ def measure_command(
       outlive measure schema --quality 0.8
     """
     figures, graph = measures.check(quality, cost), call.graph
-    claim = graph.own_claim
-    reference = task if task is not None else claim.task_id if claim else None
-    if reference is None:
+    if task is None and graph.ticket is None:
         raise InvalidArguments("this is not inside an attempt, so name the task with TASK")
+    reference = graph.ticket.task_id if graph.ticket and task is None else str(task)
     call.check_exists(reference)
 
-    def measure(tx: Tx) -> TaskView:
-        caller = leases.require_held(tx, claim) if claim else None
-        record = require(tx, graph.resolve(reference))
-        measures.measure(tx, record, call.identity, quality, cost, caller=caller)
-        return graph.entry(record.spec.id).view
+    def measure(_: object) -> TaskView:
+        task_id = graph.resolve(reference)
+        graph.measure(task_id, quality, cost, by=call.identity)
+        return graph.entry(task_id).view
 
     measured = graph.session.run("write", measure)
     Trials(graph).settle()
     # An attempt's standard output is its result, which a confirmation must not become part of.
-    said = [] if claim else [f"Measured {name_of(measured)}."]
+    said = [] if graph.ticket else [f"Measured {name_of(measured)}."]
     call.answer({"task": measured.id} | figures, lambda: said)

@@ -132,11 +132,9 @@ class _Fold:
         if self._added:
             added = {encode(subject): tally for subject, tally in self._added.items()}
             stored = TALLIES.some(tx, added)
-            catalog.put_many(
-                TALLIES, tx, {k: stored.get(k, Tally()) + each for k, each in added.items()}
-            )
+            TALLIES.put_many(tx, {k: stored.get(k, Tally()) + each for k, each in added.items()})
         if after:
-            catalog.put_many(SAMPLES, tx, after)
+            SAMPLES.put_many(tx, after)
         if any(sample.draw for sample in after.values()) and (trial := TRIALS.get(tx, LATEST)):
             changes = [(before.get(task_id, _UNKNOWN), new) for task_id, new in after.items()]
             TRIALS.put(tx, LATEST, with_results(trial, changes))

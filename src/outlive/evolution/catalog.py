@@ -1,7 +1,6 @@
 """Reading and writing strategies, and which one is active, inside a caller's transaction."""
 
 from binascii import crc32
-from typing import TypeVar
 
 from msgspec import convert
 
@@ -9,11 +8,8 @@ from outlive.model.errors import InvalidArguments
 from outlive.model.values import check_name, check_text, quoted, suggest, to_json
 from outlive.recovery import SpawnPolicy
 from outlive.store.ledger import encode
-from outlive.store.records import Kind
 from outlive.store.records.evolution import POINTERS, RETIRED, STRATEGIES, Pointers, Strategy
 from outlive.store.session import Tx
-
-T = TypeVar("T")
 
 ROOT = "bootstrap-root"
 SPAWN = "spawn."
@@ -85,8 +81,3 @@ def spawn_policy(strategy: Strategy | None) -> SpawnPolicy:
     for name in given.keys() - set(_SPAWN_PARAMS):
         raise InvalidArguments(f"there is no param {quoted(name)}{suggest(name, _SPAWN_PARAMS)}")
     return SpawnPolicy(**{name.removeprefix(SPAWN): value for name, value in given.items()})
-
-
-def put_many(kind: Kind[T], tx: Tx, values: dict[str, T]) -> None:
-    for name, value in values.items():
-        kind.put(tx, name, value)

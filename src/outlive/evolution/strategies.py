@@ -96,16 +96,3 @@ class StrategyStore:
             return strategy
 
         return self._run("write", activate)
-
-
-class StrategyReading:
-    """What the scheduler reads the active strategy with, until it takes a `StrategyPicker`."""
-
-    def __init__(self, strategies: StrategyStore) -> None:
-        self.active_spawn_policy = strategies.active_spawn_policy
-
-    def expire(self) -> None:
-        pass
-
-    def active_id(self, tx: Tx) -> str | None:
-        return catalog.pointers(tx).active

@@ -6,7 +6,6 @@ import os
 import signal
 import time
 
-from .family import TAG_VARIABLE as TAG_VARIABLE
 from .family import Family, signal_each
 
 TYPE_CHECKING = False
