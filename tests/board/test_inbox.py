@@ -1,6 +1,10 @@
-"""The inbox, sweeps and the strategies, in a real Chromium."""
+"""The inbox, sweeps, functions and the strategies, in a real Chromium."""
 
 import json
+import re
+import subprocess
+import sys
+from textwrap import dedent
 
 import pytest
 from playwright.sync_api import expect
@@ -91,6 +95,42 @@ def test_a_sweep_is_one_row_and_one_group(cli, workspace, serve, visit):
     expect(page.locator("#detail-below h3").first).to_have_text("Items30")
     page.get_by_label("Search tasks").fill("i12")
     expect(card(page, "Score i12")).to_be_visible()
+
+
+def test_a_function_shows_its_steps_and_children(cli, workspace, serve, visit):
+    (workspace / "flow.py").write_text(
+        dedent("""
+        import outlive
+        app = outlive.App(".", store="sqlite")
+
+        @app.task
+        async def square(ctx: outlive.Context, n: int) -> int:
+            return n * n if n < 3 else int(await ctx.ask("And three?"))
+
+        @app.task
+        async def total(ctx: outlive.Context, most: int) -> int:
+            numbers = await ctx.step("count", lambda: list(range(1, most + 1)))
+            return sum(await ctx.map(square, numbers))
+
+        if __name__ == "__main__":
+            import asyncio
+            asyncio.run(app.run(total, 3, key="sum"))
+    """)
+    )
+    cli.started.append(subprocess.Popen([sys.executable, "flow.py"], cwd=workspace, env=cli.env))
+    page = visit(serve())
+    page.locator("#list .row", has_text="waits for its children").click()
+    below = page.locator("#detail-below")
+    expect(below.locator("section", has_text="Steps")).to_contain_text(
+        re.compile(r"count.*\[1,2,3]")
+    )
+    expect(below.locator("section", has_text="Children").locator(".done")).to_have_count(2)
+    below.locator(".held").click()
+    button(page, "Answer…").click()
+    page.locator("#confirm textarea").fill("9")
+    page.keyboard.press("Enter")
+    below.locator("section", has_text="Parent").locator(".done").click()
+    expect(below.locator("section", has_text="Result").locator("pre")).to_have_text("14")
 
 
 def test_a_trial_shows_its_evidence(cli, live, serve, visit):

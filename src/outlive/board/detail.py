@@ -10,7 +10,8 @@ from msgspec.structs import asdict
 from outlive.attempt import logs
 from outlive.board.terminal import plain_lines
 from outlive.board.timeline import outcome_words
-from outlive.graph import Graph
+from outlive.graph import Graph, steps
+from outlive.graph.lookup import require
 from outlive.model.events import STARTS, AttemptRecord, Event, attempts_in
 from outlive.plans import has_changed, sweeps
 from outlive.store.records.plans import SOURCES
@@ -19,6 +20,7 @@ MOST_TEXT = 50_000  # characters of a description, checkpoint or result
 _LAST_BYTES = 8000
 _LAST_LINES = 8
 _MOST_LINE = 500
+_MOST_STEPS = 1000
 _ATTEMPT_FACTS = ("worker", "host", "profile", "reason", "not_before", "cost", "tokens", "commit")
 
 
@@ -39,22 +41,30 @@ def causes(graph: Graph, seqs: Iterable[int]) -> dict[int, Cause]:
 
 
 def task_detail(graph: Graph, task_id: str) -> dict[str, Any]:
-    with graph.snapshot():
+    with graph.session.transaction("read") as tx:
         task = graph.show(task_id)
         history = graph.history(task_id, checkpoints=False)
         cause = _cause(graph, history)
+        done = steps.of(tx, require(tx, task.id).state) if task.function else []
         paces = sweeps.progress(graph, task.plan) if task.sweep and task.milestone else []
-    return asdict(task) | {
-        "blocked_by": None,  # the page has them already
-        "description": _cut(task.description),
-        "checkpoint": shown(task.checkpoint),
-        "result": shown(task.result),
-        "arguments": shown(task.arguments),
-        "children": None,
-        "seconds_left": next((each.seconds_left for each in paces if each.key == task.key), None),
-        "cause": cause,
-        "history": [_brief(attempt) for attempt in attempts_in(history)],
-    }
+    return (
+        asdict(task)
+        | {
+            "blocked_by": None,  # the page has them already
+            "description": _cut(task.description),
+            "checkpoint": shown(task.checkpoint),
+            "result": shown(task.result),
+            "arguments": shown(task.arguments),
+            "children": None,
+            "seconds_left": next(
+                (each.seconds_left for each in paces if each.key == task.key), None
+            ),
+            "steps": [_step(step) for step in done[-_MOST_STEPS:]],
+            "step_count": len(done),
+            "cause": cause,
+            "history": [_brief(attempt) for attempt in attempts_in(history)],
+        }
+    )
 
 
 def changed_files(graph: Graph) -> list[dict[str, str]]:
@@ -101,6 +111,12 @@ def _brief(attempt: AttemptRecord) -> dict[str, Any]:
         | {"facts": None, "words": outcome_words(attempt), "resumed": "checkpoint" in facts}
         | {"logged": "worker" in facts or "log" in facts}
     )
+
+
+def _step(step: steps.Step) -> dict[str, Any]:
+    value = bytes(memoryview(step.value)[: _MOST_LINE + 1])
+    text = value[:_MOST_LINE].decode(errors="ignore") + "…" * (len(value) > _MOST_LINE)
+    return {"name": step.name, "time": step.time, "value": text}
 
 
 def _cut(text: str) -> str:

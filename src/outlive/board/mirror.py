@@ -126,7 +126,7 @@ class Mirror:
         if done := [r.state.seq for r in found.values() if r.state.stage == "done"]:
             found |= {r.spec.id: r for r in ledger.records(set(ledger.dependents(done)))}
         # Nor does a child's end, about the parent that waits for it.
-        if parents := {r.state.waiter.seq for r in found.values() if r.state.waiter}:
+        if parents := {r.state.caller for r in found.values() if r.state.caller}:
             found |= {r.spec.id: r for r in ledger.records(parents)}
         self._seqs |= {id_: record.state.seq for id_, record in found.items()}
         spans = self._timeline.follow(events, self._seqs)

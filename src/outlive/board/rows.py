@@ -90,7 +90,7 @@ def _standing(entry: Entry) -> tuple[str, float]:
             return f"the process of {state.owner}, which claimed it, is gone", 0
         case "held":
             return state.hold or "", 0
-        case "blocked" if state.children:
+        case "blocked" if state.wakes_at is not None:
             return "waits for its children", 0
         case "done" if state.rejected:
             return "rejected", 0

@@ -6,12 +6,12 @@ import { remote } from "../api.js";
 import { $, el, moreButton, setText, sync } from "../dom.js";
 import { fillRow, makeRow } from "../row.js";
 import { PHASES, choose, everyTask, now, state, taskAt } from "../state.js";
-import { duration, number, progressOf, standingOf, timing } from "../words.js";
+import { clock, duration, number, progressOf, standingOf, timing } from "../words.js";
 import { drawAttempts, followNextAttempt } from "./attempts.js";
 
 const panel = $("#detail");
 const actions = $("#detail-actions").appendChild(makeActions());
-const FIRST_RELATED = 12;
+const FIRST_LISTED = 12;
 const detailOf = remote("task", drawDetail);
 
 let detail = null; // what the server last said of the selected task
@@ -47,6 +47,7 @@ export function drawDetail() {
   drawSections($("#detail-below"), [
     prose("Result", detail?.result, "pre"),
     prose("Arguments", detail?.arguments, "pre"),
+    detail?.step_count && steps(detail),
     prose("Checkpoint", detail?.checkpoint, "pre"),
     related("Children", everyTask().filter((each) => each.traits.parent === task.seq)),
     related(task.items ? "Items" : "Blockers", task.blockers),
@@ -94,15 +95,32 @@ function prose(key, text, tag = "p") {
   return text && { key, make, fill: (body) => setText(body, text) };
 }
 
+// A section that lists some things, a part at a time.
+function listing(key, things, makeOne, fillOne, aside = number(things.length)) {
+  const make = () => el("div", "", el("div"), moreButton(el("button", "more"), FIRST_LISTED));
+  const fill = ({ children: [rows, more] }) =>
+    sync(rows, more.first(things, drawDetail), makeOne, fillOne);
+  return things.length && { key, aside, make, fill };
+}
+
 function related(key, tasks) {
-  const make = () => el("div", "", el("div"), moreButton(el("button", "more"), FIRST_RELATED));
-  const fill = ({ children: [rows, more] }) => {
-    const byPhase = Map.groupBy(tasks, (task) => task.phase);
-    const urgentFirst = PHASES.flatMap((phase) => byPhase.get(phase) ?? []);
-    const items = more.first(urgentFirst, drawDetail).map((task) => ({ key: task.seq, task }));
-    sync(rows, items, makeRow, (row, { task }) => fillRow(row, task));
+  const byPhase = Map.groupBy(tasks, (task) => task.phase);
+  const urgentFirst = PHASES.flatMap((phase) => byPhase.get(phase) ?? []);
+  const items = urgentFirst.map((task) => ({ key: task.seq, task }));
+  return listing(key, items, makeRow, (row, { task }) => fillRow(row, task));
+}
+
+// The latest first, since that is how far the function has come.
+function steps({ steps: last, step_count: count }) {
+  const items = last.map((step, n) => ({ ...step, key: count - last.length + n + 1 })).reverse();
+  const make = () => el("div", "row done", el("i", "mark"), el("span"), el("time"), el("small"));
+  const fill = ({ children: [, label, when, note] }, { key, name, time, value }) => {
+    setText(label, `${key}. ${name}`);
+    setText(when, clock(time));
+    setText(note, value);
   };
-  return tasks.length && { key, aside: number(tasks.length), make, fill };
+  const aside = count > last.length ? `the last ${number(last.length)} of ` : "";
+  return listing("Steps", items, make, fill, `${aside}${number(count)}`);
 }
 
 function drawFacts(list, task) {
