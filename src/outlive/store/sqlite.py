@@ -82,7 +82,8 @@ class SqliteTaskStore:
             with suppress(RuntimeError):
                 self.mutex.release()
 
-    def listen(self) -> Listener:
+    def listen(self, deaf_to: str | None = None) -> Listener:
+        """A folder's notices do not say who wrote, so this hears every commit."""
         from outlive.store.listener import FolderListener
 
         return FolderListener(self.workspace)

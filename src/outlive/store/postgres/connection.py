@@ -214,7 +214,8 @@ class PostgresConnection:
         ask = self.alone if self.mode == "read" else self._trip
         wanted, horizon = ask(_HORIZON)[0]
         began = time.monotonic()
-        while horizon < wanted and (waited := time.monotonic() - began) < _COMMITS_TAKE:
+        patience = _COMMITS_TAKE if self.mode == "read" else 0  # they may wait for a writer's locks
+        while horizon < wanted and (waited := time.monotonic() - began) < patience:
             time.sleep(0.001 + waited / 4)
             horizon = ask(_HORIZON)[0][1]
         return int(horizon)

@@ -19,7 +19,8 @@ QUIET = 0.05
 class PostgresListener:
     """Hears commits from any machine, and the death of a holder on this one."""
 
-    def __init__(self, address: Address, workspace: Workspace | None) -> None:
+    def __init__(self, address: Address, workspace: Workspace | None, deaf_to: str | None) -> None:
+        self._deaf_to = {deaf_to}  # the sender whose commits are no news
         self._address = address
         self._workspace = workspace
         self._deaths: Inotify | None = None
@@ -64,7 +65,7 @@ class PostgresListener:
         poll.register(wire.socket, select.POLLIN)
         if self._deaths is not None:
             poll.register(self._deaths, select.POLLIN)
-        while not wire.notified() and (self._deaths is None or self._deaths.drain() == set()):
+        while wire.senders() <= self._deaf_to and not self._someone_died():
             now = time.monotonic()
             if self._echo is not None and now >= self._echo:
                 self._echo = None
@@ -74,3 +75,6 @@ class PostgresListener:
             poll.poll((min(deadline, self._echo or deadline) - now) * 1000)
         self._echo = time.monotonic() + 2 * QUIET
         return True
+
+    def _someone_died(self) -> bool:
+        return self._deaths is not None and self._deaths.drain() != set()

@@ -1,6 +1,7 @@
 """The PostgreSQL store: a pool of connections, and finding out the fate of each commit."""
 
 import logging
+import os
 import threading
 import time
 import weakref
@@ -41,8 +42,7 @@ class PostgresTaskStore:
         self.workspace = workspace
         self.address = address
         self.name = address.name
-        self._notify = statement(f'NOTIFY "{address.schema}"')
-        self._notified = -QUIET
+        self._notified = {"": -QUIET}  # when, by the sender that a notification names
         self._exists = self._remembered = False
         self._all: weakref.WeakSet[PostgresConnection] = weakref.WeakSet()
         self._start_pool()
@@ -106,8 +106,11 @@ class PostgresTaskStore:
         if self._open.db is not None or self._open.empty:
             self.rollback()
 
-    def listen(self) -> Listener:
-        return PostgresListener(self.address, self.workspace)
+    def listen(self, deaf_to: str | None = None) -> Listener:
+        sender = None if deaf_to is None else self._sender(deaf_to)
+        if sender is not None:
+            self._notified.setdefault(sender, -QUIET)
+        return PostgresListener(self.address, self.workspace, sender)
 
     def check(self, adopt: Adopt, *, repair: bool) -> list[str]:
         try:
@@ -176,6 +179,7 @@ class PostgresTaskStore:
         self.mutex = threading.RLock()
         self._turns = threading.Semaphore(MOST_CONNECTIONS)
         self._idle: list[PostgresConnection] = []
+        self._token = os.urandom(8).hex()  # tells this process's notifications from others'
         self._open = _Open()
 
     def _take(self) -> PostgresConnection:
@@ -236,18 +240,24 @@ class PostgresTaskStore:
 
     def _commit(self, db: PostgresConnection) -> None:
         news = db.logged or (db.wrote and db.mode != "lease")
-        notify = news and time.monotonic() > self._notified + QUIET
+        sender = self._sender(threading.current_thread().name)
+        sender = sender if sender in self._notified else ""
+        notify = news and time.monotonic() > self._notified[sender] + QUIET
+        last = [statement("SELECT pg_notify($1, $2)", db.schema, sender)] if notify else []
         commits = db.commits
         try:
-            db.commit(self._notify) if notify else db.commit()
+            db.commit(*last)
         except Lost:
             if db.wrote and (db.commits == commits or not self._took_effect(db)):
                 raise
         if notify:
-            self._notified = time.monotonic()
+            self._notified[sender] = time.monotonic()
         if db.updated >= VACUUM_AFTER:
             db.updated = 0
             threading.Thread(target=self._vacuum, name="outlive-vacuum", daemon=True).start()
+
+    def _sender(self, thread: str) -> str:
+        return f"{self._token} {thread}"
 
     def _vacuum(self) -> None:
         """Claims step over the queue's dead entries, and autovacuum comes only once a minute."""

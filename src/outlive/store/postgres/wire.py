@@ -123,13 +123,13 @@ class Wire:
                 return True
         return not self._unread and bool(self._poll.poll(0))
 
-    def notified(self) -> bool:
-        """Take in the notifications that have arrived, and say whether there were any."""
+    def senders(self) -> set[str]:
+        """Take in the notifications that have arrived, and say who sent them."""
         try:
             self._pq.consume_input()
         except psycopg.Error as error:
             raise Lost(f"lost the connection to {self.name}: {_brief(error)}") from None
-        return bool(list(iter(self._pq.notifies, None)))
+        return {each.extra.decode(errors="replace") for each in iter(self._pq.notifies, None)}
 
     def close(self) -> None:
         self.closed = True
