@@ -30,7 +30,7 @@ class Results(Iterator[Result]):
         key = None if key is None else check_name(key, "the task")
         plan = None if plan is None else check_name(plan, "plan")
         self._run = graph.session.run
-        own = graph.own_claim.task_id if graph.own_claim else None
+        own = graph.ticket.task_id if graph.ticket else None
         self._chosen = self._run("read", _select, key, plan, own)
         self._results = self._stream()
 
