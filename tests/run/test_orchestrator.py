@@ -6,7 +6,7 @@ from outlive import InvalidArguments
 from outlive.attempt.command import Command
 from outlive.run.assembly import Request, Run
 from outlive.run.orchestrator import ComponentDied, Orchestrator
-from support.runs import one_store
+from support.runs import Deaf, one_store
 
 
 class Part:
@@ -56,10 +56,6 @@ def test_one_that_does_not_stop_is_named_and_the_rest_still_stop():
 def test_a_component_that_dies_ends_the_run_loudly_and_charges_nothing(live, monkeypatch):
     def broken(*_):
         raise ZeroDivisionError("a bug")
-
-    class Deaf:
-        def __getattr__(self, name):
-            return lambda *_: None
 
     task = live.create("a")
     monkeypatch.setattr(Command, "work", broken)

@@ -44,3 +44,10 @@ def finish(process, status=0):
     assert "Traceback" not in output, output
     assert process.returncode == status, output
     return output
+
+
+class Deaf:
+    """An observer of a run."""
+
+    def __getattr__(self, name):
+        return lambda *_: None

@@ -72,7 +72,7 @@ class Attempt:
 
     def as_holder(self, op: Callable[[Tx, Record], T]) -> T:
         """Run `op` in a transaction, or raise LeaseLost. It waits out an outage of the store."""
-        claim = leases.Claim.parse(self.lease.claim)
+        claim = leases.Ticket.parse(self.lease.claim)
         while True:
             try:
                 return self.graph.session.run(

@@ -12,6 +12,7 @@ from outlive.graph import Graph, Lease, messages, views
 from outlive.graph.views import BlockerResult, Entry, TaskView
 from outlive.model.state import LastAttempt, Message
 from outlive.store.records.evolution import Strategy
+from outlive.store.records.plans import SOURCES, Source
 from outlive.store.session import Tx
 
 DATA_BYTES = 32_000
@@ -29,20 +30,23 @@ class Brief(Struct, frozen=True):
     strategy: dict[str, Any]  # its params
     item: str | None
     messages: list[Message]  # from a person
+    context: str | None  # what its plan tells every agent
 
 
 def brief_for(graph: Graph, lease: Lease, strategy: Strategy | None = None) -> Brief:
     record = lease.record
 
-    def read(tx: Tx) -> tuple[list[BlockerResult], CognitiveState, list[Message]]:
+    plan = None if record.spec.command else record.spec.plan
+
+    def read(tx: Tx) -> tuple[list[BlockerResult], CognitiveState, list[Message], Source | None]:
         known = agents.recall(tx, lease.owner) if lease.epoch > 1 else agents.BLANK
         known = replace(known, checkpoint=lease.checkpoint)
-        return views.blocker_results(tx, record), known, messages.of(tx, record.state)
+        return views.blocker_results(tx, record), known, messages.of(tx, record.state), SOURCES.get(tx, plan) if plan else None
 
     # As a lease transaction, which a damaged task file does not stop.
-    has_past = record.spec.blocked_by or lease.epoch > 1 or record.state.messages
-    blockers, cognitive, said = (
-        graph.session.run("lease", read) if has_past else ([], agents.BLANK, [])
+    in_ledger = plan or record.spec.blocked_by or lease.epoch > 1 or record.state.messages
+    blockers, cognitive, said, source = (
+        graph.session.run("lease", read) if in_ledger else ([], agents.BLANK, [], None)
     )
     return Brief(
         Entry(record, "running").view,
@@ -55,12 +59,15 @@ def brief_for(graph: Graph, lease: Lease, strategy: Strategy | None = None) -> B
         strategy.params if strategy else {},
         record.spec.item,
         said,
+        (source.context or None) if source else None,
     )
 
 
 def as_text(brief: Brief, notes: Sequence[str] = ()) -> str:
     task = brief.task
     parts = [f"# Task: {task.subject}", f"Task id: {task.id}", task.description]
+    if brief.context:
+        parts += ["# About the whole plan", brief.context]
     if isinstance(instructions := brief.strategy.get("instructions"), str):
         parts.append(instructions)
     if brief.messages:
@@ -100,6 +107,8 @@ def _spoken(message: Message) -> str:
 
 
 def _result_of(blocker: BlockerResult) -> dict[str, Any]:
+    if blocker.sweep:
+        return {"subject": blocker.subject, "to read": ["outlive", "results", blocker.sweep]}
     outcome = {"skipped": True} if blocker.skipped else {"result": blocker.result}
     return {"subject": blocker.subject, **outcome}
 

@@ -11,11 +11,12 @@ import click
 from msgspec.structs import replace
 
 from outlive.cli.call import Call, command
-from outlive.cli.load import keep_done_option, load_file, name_option, report_lines
+from outlive.cli.load import keep_done_option, load_file, name_option, redo_option, report_lines
 from outlive.cli.progress import Progress
 from outlive.cli.report import branch_lines, table_lines
 from outlive.cli.status import counts_line, unfinished_lines
-from outlive.cli.text import duration, one_line, plural, printable
+from outlive.cli.text import one_line, printable
+from outlive.model.wording import duration, plural
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
 from outlive.run import report
@@ -72,6 +73,7 @@ def _dollars(text: str) -> float | str:
 @click.option("--detach", is_flag=True, help="Outlive the terminal, and wait for answers.")
 @name_option
 @keep_done_option
+@redo_option
 def run_command(
     call: Call,
     file: str | None,
@@ -81,13 +83,16 @@ def run_command(
     detach: bool,
     name: str | None,
     keep_done: bool,
+    redo: bool,
     **flags: Any,
 ) -> int:
     """Run a plan, or the whole graph, until nothing more can run.
 
     Tasks with no command go to the agent: COMMAND, a profile of outlive.toml, or one of claude,
-    codex, gemini and builtin. After a crash or Ctrl-C, `outlive run` carries on every plan as it was
-    started. A flag replaces what the plan was started with, and an empty one clears it.
+    codex, gemini, opencode, qwen, copilot and builtin.
+
+    After a crash or Ctrl-C, `outlive run` alone carries on every plan as it was started. In a run
+    of one plan, a flag replaces what that plan was started with, and an empty one clears it.
 
     \b
     Examples:
@@ -114,7 +119,7 @@ def run_command(
     )
     check_request(graph, request)
     if file is not None:
-        loaded = load_file(call, file, name, keep_done)
+        loaded = load_file(call, file, name, keep_done, redo=redo)
         plan = loaded.name
         click.echo("\n".join(report_lines(loaded)), out)
     elif name is not None and not watch and not any(graph.counts(name).values()):
@@ -126,9 +131,9 @@ def run_command(
             "or leave the new tasks to the outer run"
         )
 
-    progress = Progress(out)
+    progress = Progress(graph, plan, out)
     run = Run(graph, replace(request, plan=plan), progress)
-    _supervise(call, run, progress, plan, detached)
+    _supervise(run, progress, detached)
     reported = any(setup.coding or setup.settings.worktrees for setup in run.setups.values())
     rows = report.rows(graph, plan) if reported else []
     now = standing(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED, run.why_not)
@@ -177,7 +182,7 @@ def _see_off(call: Call, detached: Detached) -> int:
 
 
 def _supervise(
-    call: Call, run: Run, progress: Progress, plan: str | None, detached: Detached | None
+    run: Run, progress: Progress, detached: Detached | None
 ) -> None:
     announced, braking = False, False
 
@@ -195,7 +200,7 @@ def _supervise(
             announced = True
             progress.notice("stopping: agents have been asked to stop. Ctrl-C again kills them")
         with suppress(*STORE_TROUBLE):
-            progress.draw(lambda: call.graph.counts(plan), run.running)
+            progress.draw(run.running)
 
     signal.signal(signal.SIGINT, on_signal)
     signal.signal(signal.SIGTERM, on_signal)
@@ -205,6 +210,7 @@ def _supervise(
         detached.keep_awake()
     try:
         run.execute(tick)
+        progress.print_sweeps()
     finally:
         progress.close()
 
@@ -218,6 +224,7 @@ def _summary(
     if not now.left and not progress.attempts:
         plan = one_line(shlex.quote(file or "FILE"), 2000)
         yield f"Nothing left to do: {plural(now.counts['done'], 'task')} already done."
+        yield "To do one again: outlive redo TASK"
         yield f"To run a plan afresh, give it another name: outlive run {plan} --name NEW"
         return
     word = "Finished" if not now.left else "Stopped" if stopped else "Unfinished"
@@ -236,6 +243,6 @@ def _again() -> list[str]:
     for word in sys.argv[1:]:
         if words[-1] == "--store":
             words.pop()
-        elif not word.startswith("--store="):
+        elif not word.startswith("--store=") and word != "--redo":
             words.append(word)
     return words

@@ -6,10 +6,11 @@ from collections.abc import Iterable
 import click
 
 from outlive.cli.call import Call, command
-from outlive.cli.text import COLOURS, duration, headline, name_of, one_line, plural, printable
+from outlive.cli.text import COLOURS, headline, name_of, one_line, printable
+from outlive.model.wording import duration, plural
 from outlive.model.state import Phase
 from outlive.run.presence import live_runs
-from outlive.run.status import Standing, standing, verdict
+from outlive.run.status import Standing, SweepStatus, changed_files, standing, sweeps_of, verdict
 from outlive.store.records.run import LiveRun
 
 _MOST_NAMED = 4
@@ -28,7 +29,8 @@ def status_command(call: Call, plan: str | None) -> None:
     graph = call.graph
     with graph.snapshot():
         now = standing(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED)
-        runs = live_runs(graph)
+        runs, sweeps = live_runs(graph), sweeps_of(graph, plan)
+    changed = changed_files(graph, plan)
     state, sentence = verdict(now, runs, plan)
 
     def lines() -> Iterable[str]:
@@ -36,10 +38,13 @@ def status_command(call: Call, plan: str | None) -> None:
         if state != "empty":
             yield counts_line(now.counts)
         yield from map(run_line, runs)
+        yield from (f"sweep: {sweep_line(each)}" for each in sweeps if each.done < each.total)
         yield from unfinished_lines(now, log_lines=1)
+        for path, step in changed.items():
+            yield f"\n{one_line(path, 500)} has changed since it was loaded.\n  $ {printable(step)}"
 
     facts = {"state": state, "verdict": sentence, "counts": now.counts, "runs": runs}
-    call.answer(facts | {"unfinished": now.unfinished}, lines)
+    call.answer(facts | {"unfinished": now.unfinished, "sweeps": sweeps}, lines)
 
 
 def run_line(run: LiveRun) -> str:
@@ -49,14 +54,23 @@ def run_line(run: LiveRun) -> str:
     return one_line(f"run: {what}, process {run.pid} on {run.host}{age}{suspended}")
 
 
+def sweep_line(sweep: SweepStatus) -> str:
+    counts = {"running": sweep.running, "held": sweep.held, "waiting": sweep.waiting}
+    parts = [f"{sweep.done:,}/{sweep.total:,} done", *(f"{n:,} {what}" for what, n in counts.items() if n)]
+    limits = f" for the limit {' and '.join(sweep.waits_for)}" if sweep.waits_for else ""
+    left = f"; about {duration(sweep.seconds_left)} left" if sweep.seconds_left else ""
+    return f"{one_line(sweep.key)}  {', '.join(parts)}{limits}{left}"
+
+
 def counts_line(counts: dict[Phase, int]) -> str:
     parts = [click.style(f"{n:,} {phase}", fg=COLOURS[phase]) for phase, n in counts.items() if n]
     return f"{plural(sum(counts.values()), 'task')}: {', '.join(reversed(parts))}"
 
 
 def unfinished_lines(now: Standing, log_lines: int) -> Iterable[str]:
-    for phase in dict.fromkeys(each.task.phase for each in now.unfinished):
-        named = [each for each in now.unfinished if each.task.phase == phase]
+    shown = [each for each in now.unfinished if each.needs_naming]
+    for phase in dict.fromkeys(each.task.phase for each in shown):
+        named = [each for each in shown if each.task.phase == phase]
         yield "\n" + click.style(phase.capitalize(), fg=COLOURS[phase], bold=True)
         for each in named:
             task = each.task

@@ -36,7 +36,8 @@ class Observer(Protocol):
     def started(self, attempt: Attempt) -> None: ...
 
     def ended(self, attempt: Attempt, outcome: Outcome, state: State | None) -> None:
-        """`state` is None if the lease had been lost, so that the outcome counted for nothing."""
+        """If someone else ended the lease, this is their ending. With no `state`, the task has
+        gone, or has another holder already."""
 
     def notice(self, text: str) -> None: ...
 
@@ -135,25 +136,31 @@ class Scheduler:
         """Returns what keeps new work from starting, if a strategy or a rate limit does."""
         ended = {attempt: self._judge(outcome) for attempt, outcome in self._ended.items()}
         began = shared_clock()
-        turn = self._graph.session.run("write", self._dispatch, ended)
+        turn, states = self._graph.session.run("write", self._dispatch, ended)
         self._ended = {}
         self._pool.forget(ended)
         self._heartbeat.drop(attempt.lease for attempt in ended)
         self._heartbeat.keep(lease for lease, _ in turn.granted)
         started = [self._pool.start(lease, to.run, began) for lease, to in turn.granted]
         for attempt, outcome in ended.items():
-            state = turn.ended.get(attempt.lease.record.state.seq)
-            counted = state is not None and state.epoch == attempt.lease.epoch
-            self._observer.ended(attempt, outcome, state if counted else None)
+            state = states.get(attempt.spec.id)
+            state = state if state and state.epoch == attempt.lease.epoch else None
+            if state and state.last and state.last.kind != outcome.kind:
+                outcome = Outcome(state.last.kind, state.last.reason)
+            self._observer.ended(attempt, outcome, state)
         for attempt in started:
             self._observer.started(attempt)
         return str(turn.refusal or "; ".join(map(str, self._routing.pauses()))) or None
 
-    def _dispatch(self, tx: Tx, ended: dict[Attempt, Outcome]) -> Turn[tuple[Lease, Assignment]]:
+    def _dispatch(self, tx: Tx, ended: dict[Attempt, Outcome]) -> tuple[Turn[tuple[Lease, Assignment]], dict[str, State]]:
+        """Also returns the states of the tasks whose attempts ended, by id."""
         reports = [(attempt.lease.record, outcome) for attempt, outcome in ended.items()]
         want = self._routing.want(tx)
         self._free = self._free_workers()
-        return self._dispatcher.turn(tx, reports, want, len(self._free))
+        turn = self._dispatcher.turn(tx, reports, want, len(self._free))
+        lost = [record.state.seq for record, _ in reports if record.state.seq not in turn.ended]
+        states = [*turn.ended.values(), *(tx.ledger.states(lost) if lost else ())]
+        return turn, {state.id: state for state in states}
 
     def _grant(self, tx: Tx, records: list[Record]) -> Iterator[tuple[Lease, Assignment]]:
         graph, settings = self._graph, self._settings

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from outlive.attempt import logs
 from outlive.graph import Graph, limits, views
@@ -16,6 +17,9 @@ from outlive.model.state import HoldKind, Phase
 from outlive.model.task import Spec
 from outlive.model.values import quoted
 from outlive.model.wording import duration, plural
+from outlive.plans.source import has_changed
+from outlive.plans.sweeps import Sweep, read_progress
+from outlive.store.records.plans import SOURCES
 from outlive.store.records.run import LiveRun
 from outlive.store.session import Tx
 
@@ -32,6 +36,16 @@ class Unfinished(Struct, frozen=True):
     next: str | None = None  # a command that moves it on
     log: str = ""  # the end of its last attempt's output, if it failed or was interrupted
     hold_kind: HoldKind | None = None
+    sweep: str | None = None  # that it is an item of
+
+    @property
+    def needs_naming(self) -> bool:
+        """A sweep's own line covers those of its items that need nothing."""
+        return not self.sweep or self.task.phase != "running" and self.next is not None
+
+
+class SweepStatus(Sweep, frozen=True):
+    waits_for: tuple[str, ...]  # the limits that are full, if some of its items wait
 
 
 class Standing(Struct, frozen=True):
@@ -57,9 +71,36 @@ def standing(graph: Graph, plan: str | None, most: int, why_not: WhyNot | None =
         if plan is not None and counts["blocked"]:
             outside = views.entries(tx, tx.ledger.records(tx.ledger.awaited_by(plan)))
             found += [entry for entry in outside if entry.phase != "blocked"][:most]
-        return Standing(counts, [_explain(graph, tx, entry, why_not) for entry in found])
+        return Standing(counts, [replace(_explain(graph, tx, e, why_not), sweep=e.record.spec.sweep) for e in found])
 
     return graph.session.run("read", read)
+
+
+def sweeps_of(graph: Graph, plan: str | None) -> list[SweepStatus]:
+    def read(tx: Tx) -> list[SweepStatus]:
+        sweeps = read_progress(tx, plan)
+        waiting = any(sweep.uses and sweep.waiting for sweep in sweeps)
+        full = limits.full(tx, os.uname().nodename) if waiting else {}
+        return [
+            SweepStatus(**asdict(s), waits_for=tuple(n for n in s.uses if s.waiting and n in full))
+            for s in sweeps
+        ]
+
+    return graph.session.run("read", read)
+
+
+def changed_files(graph: Graph, plan: str | None) -> dict[str, str]:
+    """Each plan's file that has changed since it was loaded, with the command that takes it in."""
+    sources = graph.session.run("read", lambda tx: SOURCES.some(tx, [plan]) if plan else SOURCES.all(tx))
+    changed = {}
+    # Another tool rewrites its own file all the time. A file loaded under two names has a newest.
+    current = {s.path for s in sources.values() if s.kind != "plan" or has_changed(graph, s) is not True}
+    for name, source in sources.items():
+        if source.path and source.path not in current:
+            path = os.path.relpath(os.path.join(graph.workspace.root, source.path))
+            named = [] if name == os.path.splitext(source.path)[0] else ["--name", name]
+            changed[path] = shlex.join(["outlive", "run", path, *named])
+    return changed
 
 
 def verdict(now: Standing, runs: list[LiveRun], plan: str | None = None) -> tuple[Verdict, str]:
