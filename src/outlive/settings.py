@@ -87,6 +87,7 @@ class ProfileSettings(Struct, frozen=True, forbid_unknown_fields=True):
     env: dict[Annotated[str, Meta(pattern=r"^[^=\x00]+$")], Word] = field(default_factory=dict)
     args: Words | None = None
     sandbox_args: Words | None = None
+    access_args: Words | None = None
     work_args: Words | None = None
     read_only_args: Words | None = None
     extra_args: Words | None = None

@@ -132,7 +132,9 @@ def test_format_1_in_mid_run_migrates_whole_even_after_a_kill(workspace, install
         run, trip = SqliteConnection.run, Wire.trip
 
         def run_or_die(db, sql, *params):
-            return os.kill(os.getpid(), signal.SIGKILL) if sql == "COMMIT" else run(db, sql, *params)
+            return (
+                os.kill(os.getpid(), signal.SIGKILL) if sql == "COMMIT" else run(db, sql, *params)
+            )
 
         def trip_or_die(wire, steps, **options):
             if not any(b"ALTER TABLE" in sql for sql, _ in steps):

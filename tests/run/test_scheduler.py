@@ -43,7 +43,9 @@ class Bench:
         self.setup = PlanSetup(None, resolved, (), (), (), expects_agent=False)
         routing.opened(self.setup, object())
         heartbeat = Heartbeat(graph.session, 10)
-        self.scheduler = Scheduler(graph, settings, routing, self.pool, heartbeat, self, lambda: False)
+        self.scheduler = Scheduler(
+            graph, settings, routing, self.pool, heartbeat, self, lambda: False
+        )
         self.thread = threading.Thread(target=self.scheduler.run, daemon=True)
         self.thread.start()
 

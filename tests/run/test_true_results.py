@@ -41,7 +41,9 @@ def test_a_result_is_whole_or_says_that_it_was_cut(cli, live, workspace):
 
 
 @pytest.mark.parametrize("sync", [True, False])
-def test_the_folder_is_synced_after_the_work_and_before_the_completion(live, monkeypatch, workspace, sync):
+def test_the_folder_is_synced_after_the_work_and_before_the_completion(
+    live, monkeypatch, workspace, sync
+):
     task, seen = live.create("a", command="touch made"), []
 
     def record(folder):

@@ -17,7 +17,20 @@ TABLES = {
     "cognition": "agent, part, doc",
     "documents": "kind, name, doc",
 }
-STEPS = ("create", "rewire", "remove", "claim", "finish", "fail", "lapse", "hold", "skip", "agent", "ask", "redo")
+STEPS = (
+    "create",
+    "rewire",
+    "remove",
+    "claim",
+    "finish",
+    "fail",
+    "lapse",
+    "hold",
+    "skip",
+    "agent",
+    "ask",
+    "redo",
+)
 
 
 def rows_of(graph):

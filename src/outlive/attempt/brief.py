@@ -41,7 +41,12 @@ def brief_for(graph: Graph, lease: Lease, strategy: Strategy | None = None) -> B
     def read(tx: Tx) -> tuple[list[BlockerResult], CognitiveState, list[Message], Source | None]:
         known = agents.recall(tx, lease.owner) if lease.epoch > 1 else agents.BLANK
         known = replace(known, checkpoint=lease.checkpoint)
-        return views.blocker_results(tx, record), known, messages.of(tx, record.state), SOURCES.get(tx, plan) if plan else None
+        return (
+            views.blocker_results(tx, record),
+            known,
+            messages.of(tx, record.state),
+            SOURCES.get(tx, plan) if plan else None,
+        )
 
     # As a lease transaction, which a damaged task file does not stop.
     in_ledger = plan or record.spec.blocked_by or lease.epoch > 1 or record.state.messages

@@ -22,7 +22,13 @@ from outlive.model.values import suggest
 
 # The commands, by what a person is doing. Each is `<name>_command` in the module named here.
 GROUPS = {
-    "Every day": {"run": "run", "status": "status", "answer": "questions", "stop": "stop"},
+    "Every day": {
+        "plan": "plan",
+        "run": "run",
+        "status": "status",
+        "answer": "questions",
+        "stop": "stop",
+    },
     "Watching": {
         "board": "board",
         "logs": "logs",
@@ -42,6 +48,7 @@ GROUPS = {
         "ready": "tasks",
         **dict.fromkeys(("claim", "next", "resume", "checkpoint", "complete"), "claims"),
         "ask": "questions",
+        "work": "work",
         "mcp": "mcp",
         "tool": "tool",
         "agent": "agent",

@@ -107,7 +107,9 @@ class Progress:
         self._sweeps_printed = time.monotonic()
         for sweep in sweeps_of(self._graph, self._plan) if moved else ():
             if sweep.key in moved:
-                self._print(f"{time.strftime('%H:%M:%S')} sweep    {sweep_line(sweep)}", "blue", 9, 17)
+                self._print(
+                    f"{time.strftime('%H:%M:%S')} sweep    {sweep_line(sweep)}", "blue", 9, 17
+                )
 
     def close(self) -> None:
         if self._live is not None:

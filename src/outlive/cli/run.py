@@ -16,9 +16,9 @@ from outlive.cli.progress import Progress
 from outlive.cli.report import branch_lines, table_lines
 from outlive.cli.status import counts_line, unfinished_lines
 from outlive.cli.text import one_line, printable
-from outlive.model.wording import duration, plural
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
+from outlive.model.wording import duration, plural
 from outlive.run import report
 from outlive.run.assembly import Request, Run, check_request
 from outlive.run.detach import Detached
@@ -61,7 +61,12 @@ def _dollars(text: str) -> float | str:
     default=None,
     help="A git worktree for each task [default: for coding agents].",
 )
-@click.option("--allow", multiple=True, metavar="COMMAND", help="Or a tool, for a coding agent.")
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="WHAT",
+    help="A command, a tool, network, network:HOST or write:FOLDER.",
+)
 @click.option("--allow-shell", is_flag=True, default=None, help="For --agent builtin: any command.")
 @click.option("--review", metavar="AGENT", help="A second agent, which reads each change first.")
 @click.option("--max-cost", type=_dollars, metavar="DOLLARS", help="The plan's total.")
@@ -181,9 +186,7 @@ def _see_off(call: Call, detached: Detached) -> int:
     return 0
 
 
-def _supervise(
-    run: Run, progress: Progress, detached: Detached | None
-) -> None:
+def _supervise(run: Run, progress: Progress, detached: Detached | None) -> None:
     announced, braking = False, False
 
     def on_signal(number: int, _: object) -> None:

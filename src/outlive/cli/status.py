@@ -7,8 +7,8 @@ import click
 
 from outlive.cli.call import Call, command
 from outlive.cli.text import COLOURS, headline, name_of, one_line, printable
-from outlive.model.wording import duration, plural
 from outlive.model.state import Phase
+from outlive.model.wording import duration, plural
 from outlive.run.presence import live_runs
 from outlive.run.status import Standing, SweepStatus, changed_files, standing, sweeps_of, verdict
 from outlive.store.records.run import LiveRun
@@ -56,7 +56,10 @@ def run_line(run: LiveRun) -> str:
 
 def sweep_line(sweep: SweepStatus) -> str:
     counts = {"running": sweep.running, "held": sweep.held, "waiting": sweep.waiting}
-    parts = [f"{sweep.done:,}/{sweep.total:,} done", *(f"{n:,} {what}" for what, n in counts.items() if n)]
+    parts = [
+        f"{sweep.done:,}/{sweep.total:,} done",
+        *(f"{n:,} {what}" for what, n in counts.items() if n),
+    ]
     limits = f" for the limit {' and '.join(sweep.waits_for)}" if sweep.waits_for else ""
     left = f"; about {duration(sweep.seconds_left)} left" if sweep.seconds_left else ""
     return f"{one_line(sweep.key)}  {', '.join(parts)}{limits}{left}"

@@ -24,7 +24,7 @@ from outlive.run.plan_settings import STORED, resolve
 from outlive.run.plan_setup import PlanSetup
 from outlive.run.pool import make_room
 from outlive.run.preflight import Preflight
-from outlive.run.profiles import table_of
+from outlive.run.profiles import refuse_unusable, table_of
 from outlive.run.routing import Routing, Scope
 from outlive.run.scheduler import STORE_TROUBLE, Observer
 from outlive.run.status import headline_of
@@ -176,6 +176,7 @@ class Run:
             raise InvalidArguments(
                 "--allow-shell is for --agent builtin; other agents take --allow"
             )
+        refuse_unusable([*filter(None, flags.get("allow") or ())], agents)
         own.check_cost_cap(lambda _: None)
 
     def _open(self, site: Site, routing: Routing, plan: str | None) -> None:

@@ -152,7 +152,9 @@ class Scheduler:
             self._observer.started(attempt)
         return str(turn.refusal or "; ".join(map(str, self._routing.pauses()))) or None
 
-    def _dispatch(self, tx: Tx, ended: dict[Attempt, Outcome]) -> tuple[Turn[tuple[Lease, Assignment]], dict[str, State]]:
+    def _dispatch(
+        self, tx: Tx, ended: dict[Attempt, Outcome]
+    ) -> tuple[Turn[tuple[Lease, Assignment]], dict[str, State]]:
         """Also returns the states of the tasks whose attempts ended, by id."""
         reports = [(attempt.lease.record, outcome) for attempt, outcome in ended.items()]
         want = self._routing.want(tx)

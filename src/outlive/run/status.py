@@ -17,7 +17,7 @@ from outlive.model.state import HoldKind, Phase
 from outlive.model.task import Spec
 from outlive.model.values import quoted
 from outlive.model.wording import duration, plural
-from outlive.plans.source import has_changed
+from outlive.plans import has_changed
 from outlive.plans.sweeps import Sweep, read_progress
 from outlive.store.records.plans import SOURCES
 from outlive.store.records.run import LiveRun
@@ -41,7 +41,7 @@ class Unfinished(Struct, frozen=True):
     @property
     def needs_naming(self) -> bool:
         """A sweep's own line covers those of its items that need nothing."""
-        return not self.sweep or self.task.phase != "running" and self.next is not None
+        return not self.sweep or (self.task.phase != "running" and self.next is not None)
 
 
 class SweepStatus(Sweep, frozen=True):
@@ -71,7 +71,10 @@ def standing(graph: Graph, plan: str | None, most: int, why_not: WhyNot | None =
         if plan is not None and counts["blocked"]:
             outside = views.entries(tx, tx.ledger.records(tx.ledger.awaited_by(plan)))
             found += [entry for entry in outside if entry.phase != "blocked"][:most]
-        return Standing(counts, [replace(_explain(graph, tx, e, why_not), sweep=e.record.spec.sweep) for e in found])
+        return Standing(
+            counts,
+            [replace(_explain(graph, tx, e, why_not), sweep=e.record.spec.sweep) for e in found],
+        )
 
     return graph.session.run("read", read)
 
@@ -91,10 +94,14 @@ def sweeps_of(graph: Graph, plan: str | None) -> list[SweepStatus]:
 
 def changed_files(graph: Graph, plan: str | None) -> dict[str, str]:
     """Each plan's file that has changed since it was loaded, with the command that takes it in."""
-    sources = graph.session.run("read", lambda tx: SOURCES.some(tx, [plan]) if plan else SOURCES.all(tx))
+    sources = graph.session.run(
+        "read", lambda tx: SOURCES.some(tx, [plan]) if plan else SOURCES.all(tx)
+    )
     changed = {}
     # Another tool rewrites its own file all the time. A file loaded under two names has a newest.
-    current = {s.path for s in sources.values() if s.kind != "plan" or has_changed(graph, s) is not True}
+    current = {
+        s.path for s in sources.values() if s.kind != "plan" or has_changed(graph, s) is not True
+    }
     for name, source in sources.items():
         if source.path and source.path not in current:
             path = os.path.relpath(os.path.join(graph.workspace.root, source.path))

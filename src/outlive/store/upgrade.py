@@ -11,7 +11,9 @@ from outlive.store.contract import Row
 
 def holds_with_kinds(rows: Callable[[str], list[Row]]) -> list[tuple[str, int]]:
     """The new (doc, seq) of each held task that has no kind. `rows` runs a query."""
-    held = [json.decode(d, type=State) for (d,) in rows("SELECT doc FROM states WHERE stage = 'held'")]
+    held = [
+        json.decode(d, type=State) for (d,) in rows("SELECT doc FROM states WHERE stage = 'held'")
+    ]
     held = [state for state in held if state.hold_kind is None]
     if not held:
         return []
