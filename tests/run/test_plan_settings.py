@@ -63,9 +63,9 @@ def test_a_bare_run_carries_on_each_plan_with_its_own_agent_and_check(cli, live,
 
 
 @one_store
-def test_one_plans_red_base_does_not_stop_another(cli, live, workspace):
+def test_one_plans_broken_setup_does_not_stop_another(cli, live, workspace):
     plan = write_plan(workspace, a={})
-    cli("run", plan, "--name", "red", "--verify", "[ ! -e broken ]", "--", "false", status=1)
+    cli("run", plan, "--name", "red", "--setup", "[ ! -e broken ]", "--", "false", status=1)
     cli("retry", "--all")
     (workspace / "broken").touch()
     cli("load", write_plan(workspace, a="true"), "--name", "fine")
@@ -90,3 +90,11 @@ def test_the_tasks_agent_comes_first_then_the_strategys_then_the_plans(cli, work
     cli("strategy", "add", "tried", "agent=tried")
     cli("strategy", "activate", "tried")
     assert results("after") == ["task", "tried"]
+
+
+@one_store
+def test_a_plan_keeps_its_check_though_its_base_was_red_but_not_a_refused_flag(cli, workspace):
+    plan = write_plan(workspace, a={})
+    cli("run", plan, "--worktrees", "--", "true", status=2)
+    cli("run", plan, "--verify", "false", "--", "true", status=1)
+    assert "--allow-red" in cli.json("run", status=1)["reason"]

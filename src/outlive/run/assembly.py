@@ -20,7 +20,7 @@ from outlive.model.values import quoted
 from outlive.process import Site
 from outlive.run import presence
 from outlive.run.pipeline import Pipeline
-from outlive.run.plan_settings import STORED, resolve
+from outlive.run.plan_settings import STORED, resolve, store_settings
 from outlive.run.plan_setup import PlanSetup
 from outlive.run.pool import make_room
 from outlive.run.preflight import Preflight
@@ -188,17 +188,22 @@ class Run:
             graph, site, plan, setup.settings, notice, coding=setup.coding, watch=request.watch
         )
         inputs = [os.path.join(request.checkout, SETTINGS_FILE), *filter(None, [request.file])]
-        pipeline = None
+        record, pipeline = setup.resolved.record, None
+        if setup.settings.worktrees:
+            record = replace(record, values=record.values | {"worktrees": True})
+        # First, or a bare run after a kill during the base check would go on without the check.
+        earlier = graph.session.run("lease", store_settings, plan, record)
         try:
             setup.check_cost_cap(notice)
-            if setup.coding or setup.settings.max_cost:
+            setup.prepare(site, notice)
+            if setup.coding or setup.reviewer or setup.settings.max_cost:
                 graph.session.run("lease", setup.budget.open_tab)
             pipeline = preflight.open(setup.budget, inputs)
-            graph.session.run("lease", _store_settings, setup)
             self._opened.append((setup, preflight, pipeline))
         except Halt as halt:
             setup.budget.halt(str(halt))
         except InvalidArguments as refusal:
+            graph.session.run("lease", store_settings, plan, earlier)
             if not self._opened:
                 raise
             setup.budget.halt(str(refusal))  # the other plans go on
@@ -225,14 +230,6 @@ class Run:
         queues = self._graph.session.run("read", lambda tx: tx.ledger.queues(*_UNFINISHED))
         whole = plan is None and self._supervisor is None
         return not any(whole or queue.lane.plan == plan for queue in queues)
-
-
-def _store_settings(tx: Tx, setup: PlanSetup) -> None:
-    record = setup.resolved.record
-    if setup.settings.worktrees:
-        record = replace(record, values=record.values | {"worktrees": True})
-    if record != (PLAN_SETTINGS.get(tx, setup.plan or "") or type(record)()):
-        PLAN_SETTINGS.put(tx, setup.plan or "", record)
 
 
 def check_request(graph: Graph, request: Request) -> Settings:

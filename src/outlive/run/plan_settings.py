@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from outlive.graph import Graph
 from outlive.settings import RunSettings, Settings, read_settings
 from outlive.store.records.run import PLAN_SETTINGS, PlanSettings
+from outlive.store.session import Tx
 
 STORED = (
     *("agent", "model", "allow", "allow_shell", "max_cost", "review"),
@@ -54,6 +55,14 @@ def resolve(
     # An edit that this run passed over is still news to the plan's own next run.
     seen = in_file if own else stored.in_file | {n: v for n, v in in_file.items() if n not in was}
     return Resolved(replace(file, run=run), command, PlanSettings(values, seen), notices)
+
+
+def store_settings(tx: Tx, plan: str | None, record: PlanSettings) -> PlanSettings:
+    """Returns what it replaced."""
+    earlier = PLAN_SETTINGS.get(tx, plan or "") or PlanSettings()
+    if record != earlier:
+        PLAN_SETTINGS.put(tx, plan or "", record)
+    return earlier
 
 
 def stored_settings(graph: Graph, checkout: str, plan: str | None) -> Settings:
