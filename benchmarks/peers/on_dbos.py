@@ -1,5 +1,6 @@
-"""On SQLite, switched to WAL, with a 1 ms poll."""
+"""On SQLite, switched to WAL, unless it is given a URL. Its queue has a 1 ms poll."""
 
+import asyncio
 import sqlite3
 import time
 from contextlib import closing, contextmanager
@@ -11,10 +12,10 @@ from peers import Stopwatch
 
 
 @contextmanager
-def _launched():
+def _launched(url=None):
     with scratch() as folder:
         sqlite3.connect(folder / "dbos.db").execute("PRAGMA journal_mode = WAL").connection.close()
-        url = f"sqlite:///{folder}/dbos.db"
+        url = url or f"sqlite:///{folder}/dbos.db"
         DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR"})
         DBOS.launch()
         yield folder / "dbos.db"
@@ -59,4 +60,45 @@ def checkpoints(count):
 
     with _launched():
         long()
+    return watch.rate()
+
+
+@DBOS.step()
+async def _row(n):
+    return {"row": n}
+
+
+def fan_out(url, children, steps, concurrency):
+    """Child workflows started directly, which spares it its queue."""
+
+    @DBOS.workflow()
+    async def child(n):
+        async with room:
+            for step in range(steps):
+                await _row(step)
+        return n
+
+    @DBOS.workflow()
+    async def parent():
+        handles = [await DBOS.start_workflow_async(child, n) for n in range(children)]
+        return [await handle.get_result() for handle in handles]
+
+    room = asyncio.Semaphore(concurrency)
+    with _launched(url):
+        began = time.perf_counter()
+        assert asyncio.run(parent()) == list(range(children))
+        return time.perf_counter() - began
+
+
+def step_after_step(count):
+    watch = Stopwatch(count)
+
+    @DBOS.workflow()
+    async def long():
+        for n in range(count):
+            await _row(n)
+            watch.tick()
+
+    with _launched():
+        asyncio.run(long())
     return watch.rate()

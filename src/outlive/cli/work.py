@@ -1,11 +1,7 @@
 """work"""
 
 import asyncio
-import importlib
-import os
 import signal
-import sys
-import traceback
 
 import click
 
@@ -13,6 +9,7 @@ from outlive.cli.call import Call, command
 from outlive.cli.text import one_line
 from outlive.functions import App
 from outlive.functions.app import DEFAULT_CONCURRENCY
+from outlive.functions.loading import import_apps
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted, suggest
 
@@ -66,23 +63,7 @@ async def _serve(app: App, concurrency: int) -> int:
 
 def _load(target: str) -> App:
     source, _, name = target.partition(":")
-    folder, module_name = os.getcwd(), source
-    if source.endswith(".py"):
-        folder, module_name = os.path.split(os.path.abspath(source.removesuffix(".py")))
-    if not module_name or module_name.startswith("."):
-        raise InvalidArguments(f"{quoted(target)} names no module; write it as research:app")
-    sys.path.insert(0, folder)
-    try:
-        module = importlib.import_module(module_name)
-    except Exception as error:
-        missing = error.name if isinstance(error, ModuleNotFoundError) else None
-        if missing and f"{module_name}.".startswith(f"{missing}."):
-            raise InvalidArguments(
-                f"there is no module {quoted(module_name)} in {folder}"
-            ) from None
-        traceback.print_exc()
-        raise InvalidArguments(f"{quoted(source)} failed as it was imported: {error!r}") from None
-    apps = {each: value for each, value in vars(module).items() if isinstance(value, App)}
+    apps = import_apps(source)
     if (name := name or "app") not in apps:
         hint = suggest(name, apps) or (f"; it has {', '.join(apps)}" if apps else "")
         raise InvalidArguments(f"{quoted(source)} has no outlive.App named {quoted(name)}{hint}")

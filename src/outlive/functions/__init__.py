@@ -8,6 +8,7 @@ identity    how a replay knows a step again
 execution   one attempt: its steps, its waits, and how it ends
 worker      taking tasks, starting them, and reporting their ends
 writer      the thread that reaches the store, where many tasks share each commit
+loading     importing a user's module for its Apps
 threads     threads for plain steps
 """
 

@@ -18,14 +18,21 @@ from outlive.functions.function import Function, Functions
 from outlive.functions.identity import digest
 from outlive.functions.worker import Worker
 from outlive.functions.writer import Writer
-from outlive.graph import calls, limits, lookup, shape
+from outlive.graph import Graph, calls, limits, lookup, shape
 from outlive.graph.handle import DEFAULT_IDENTITY
 from outlive.model.errors import InvalidArguments, TaskGraphError, TaskStateError
 from outlive.model.limits import parse_limits
 from outlive.model.policy import DEFAULT_POLICY, RestartPolicy
 from outlive.model.state import DEFAULT_TTL, Record, State
 from outlive.model.task import Spec, Task, id_for
-from outlive.model.values import check_function, check_integer, check_name, check_seconds, quoted
+from outlive.model.values import (
+    check_function,
+    check_integer,
+    check_kind,
+    check_name,
+    check_seconds,
+    quoted,
+)
 from outlive.opening import open as open_graph
 from outlive.store.session import Tx
 
@@ -59,18 +66,30 @@ class App:
         ttl: float = DEFAULT_TTL,
     ) -> None:
         self._limits = parse_limits({} if limits is None else limits)
-        self._policy, self._ttl = policy, check_seconds(ttl, "ttl")
+        self._ttl = check_seconds(ttl, "ttl")
         self._functions = Functions()
         self._worker: Worker | None = None
         self._wishes: list[int] = []  # the concurrency of each `run` and `serve` in progress
         self._watchers: dict[asyncio.Event, str] = {}  # and the task that each awaits
-        self.use(path, store)
+        check_kind(policy, "policy", RestartPolicy)
+        self.use(path, store, policy=policy)
 
-    def use(self, path: str | os.PathLike[str], store: str | None = None) -> None:
+    def use(
+        self,
+        path: str | os.PathLike[str],
+        store: str | None = None,
+        *,
+        policy: RestartPolicy | None = None,
+        ttl: float | None = None,
+    ) -> None:
         """Keep tasks in another workspace from now on, as a test may want to."""
         if self._wishes:
             raise InvalidArguments("this App is at work; change its workspace before it starts")
-        self.graph, self.store = open_graph(path, store, policy=self._policy), store
+        if ttl is not None:
+            self._ttl = check_seconds(ttl, "ttl")
+        policy = self.graph.policy if policy is None else policy
+        self.graph: Graph = open_graph(path, store, policy=policy)
+        self.store = store
         self._writer = Writer(self.graph.session)
         self._limits_stored = not self._limits
 
@@ -81,6 +100,9 @@ class App:
     @property
     def functions(self) -> list[str]:
         return list(self._functions.by_name)
+
+    def function(self, name: str) -> Function | None:
+        return self._functions.by_name.get(name)
 
     @overload
     def task(self, body: Body, /) -> Body: ...
@@ -164,7 +186,7 @@ class App:
         reference = task.id if isinstance(task, Task) else check_name(task, "the task")
         spec = await self._writer.request("read", _specs, reference, patient=False)
         doc = await self._await_end(spec.id)
-        function = self._functions.by_name.get(spec.function or "")
+        function = self.function(spec.function or "")
         try:
             return (function.result if function else PLAIN).thaw(doc or "null")
         except Misfit as error:

@@ -30,6 +30,8 @@ from outlive.store.session import Tx
 
 _COMPLETED = Outcome("completed")
 _SOON = 0.01  # how long to wait for a task to end before asking the store when to look again
+_LISTEN = 0.05  # a listener cannot be interrupted, so closing may take this long
+_CHECK_EVERY = 0.25  # whether a person has held a task that is running
 _SPARE_THREADS = 32  # beyond one for each task, for steps under `asyncio.gather`
 _CRASHES_ALONE = 3  # how many of the crashes that get a task held must be its own
 _log = logging.getLogger("outlive")
@@ -52,7 +54,7 @@ class _Ask(Struct):
 class Worker:
     """It works from its making until `close`. Its `task` ends only if the store fails for good.
 
-    Methods that take a transaction, and `_renew`, run in the writer's thread.
+    Methods that take a transaction, and `_tend_leases`, run in the writer's thread.
     """
 
     def __init__(
@@ -74,18 +76,20 @@ class Worker:
         self._alone: Execution | None = None
         self._reports: list[dispatch.Report] = []  # kept until they are committed
         self._closed = False
+        self._listener = threading.Thread(target=self._listen, name="outlive-listen", daemon=True)
         self.task = asyncio.create_task(self._run())
         self._watching = ExitStack()
         self._watching.enter_context(signals.on_terminate.first(self._abandon))
 
         self._picker = StrategyPicker(graph)
-        self._heartbeat = Heartbeat(graph.session, ttl, self._note_lost)
+        self._heartbeat = Heartbeat(graph.session, ttl)
         self._dispatcher = dispatch.Dispatcher(self._grant, self._heartbeat, SURVEY_EVERY)
         self._want = Want((), functions=frozenset())
         self._terms: Terms | None = None
         self._leases: dict[tuple[int, int], Lease] = {}  # by `seq` and epoch
         self._busy = False
         self._next_beat = time.monotonic() + ttl / BEATS_PER_LEASE
+        self._next_check = time.monotonic() + _CHECK_EVERY
 
     def resize(self, concurrency: int) -> None:
         self._concurrency = concurrency
@@ -97,11 +101,12 @@ class Worker:
         self._wake.set()
 
     async def _run(self) -> None:
-        self._writer.chores.append(self._renew)
+        self._writer.chores.append(self._tend_leases)
         await self._take_turn(patient=False)  # a store that is broken from the start is an error
-        threading.Thread(target=self._listen, name="outlive-listen", daemon=True).start()
         while True:
             if not await self._woken(_SOON):
+                if self._listener.ident is None:
+                    self._listener.start()
                 await self._woken(await self._idle_time())
             await self._take_turn(patient=True)
 
@@ -117,8 +122,10 @@ class Worker:
                     await self._woken(LONGEST_WAIT)
             finally:  # a second Ctrl-C does not wait for functions to unwind
                 with suppress(ValueError):
-                    self._writer.chores.remove(self._renew)
+                    self._writer.chores.remove(self._tend_leases)
                 await self._end_leases()
+        if self._listener.is_alive():  # the caller may be about to delete the workspace
+            await asyncio.to_thread(self._listener.join, 1.0)
 
     def _abandon(self) -> None:
         """From a thread of its own, when SIGTERM is about to end the process."""
@@ -138,15 +145,16 @@ class Worker:
         turn = await self._writer.request("write", self._turns, ask, patient=patient)
         del self._reports[: len(ask.reports)]
         self._on_ended(list(turn.ended.values()))
+        # A task may have been held and retried before this worker noticed.
+        again = {each.lease.record.state.seq for each in turn.granted if each.lease.epoch > 1}
+        for old in self._running if again else ():
+            if old.record.state.seq in again:
+                old.stop(LOST)
         for granted in turn.granted:
             self._start(granted)
 
     def _start(self, granted: _Granted) -> None:
         record = granted.lease.record
-        if record.state.epoch > 1:  # it may have been held and retried since the last renewal
-            for old in self._running:
-                if old.record.state.seq == record.state.seq:
-                    old.stop(LOST)
         execution = Execution(self._writer, record, granted.stored, self._ended)
         self._running.add(execution)
         if _runs_alone(record.state):
@@ -186,10 +194,9 @@ class Worker:
         self._reports.append((execution.record, execution.outcome))
         self._wake.set()
 
-    def _cancel(self, lost: list[Lease]) -> None:
-        records = {id(lease.record) for lease in lost}
+    def _cancel(self, lost: set[tuple[int, int]]) -> None:
         for execution in self._running:
-            if id(execution.record) in records:
+            if _which(execution.record) in lost:
                 execution.stop(LOST)
 
     async def _woken(self, timeout: float) -> bool:
@@ -211,7 +218,7 @@ class Worker:
         store = self._graph.session.store
         with suppress(OutliveError, OSError, RuntimeError), closing(store.listen()) as listener:
             while not self._closed:
-                if listener.wait(LONGEST_WAIT):
+                if listener.wait(_LISTEN):
                     self._loop.call_soon_threadsafe(self._wake.set)
 
     def _turns(self, tx: Tx, asks: list[_Ask]) -> list[dispatch.Turn[_Granted]]:
@@ -263,20 +270,26 @@ class Worker:
         leases.finish(tx, [(lease.record, outcomes.get(which, STOPPED)) for which, lease in held])
         return callers
 
-    def _renew(self) -> float:
+    def _tend_leases(self) -> float:
         """Between commits and not beside them, as the two would lock rows in different orders."""
-        if time.monotonic() >= self._next_beat:
-            pause = self._ttl / BEATS_PER_LEASE
+        now = time.monotonic()
+        if now >= min(self._next_check, self._next_beat):
+            self._next_check = now + _CHECK_EVERY
             try:
-                self._heartbeat.beat()
+                if now >= self._next_beat:
+                    self._heartbeat.beat()
+                    self._next_beat = now + self._ttl / BEATS_PER_LEASE
+                if self._leases:
+                    self._graph.session.run("read", self._find_lost)
             except OutliveError:
-                pause = min(pause, 0.25)
-            self._next_beat = time.monotonic() + pause
-        return max(0.0, self._next_beat - time.monotonic())
+                self._next_beat = max(self._next_beat, time.monotonic() + _CHECK_EVERY)
+        return max(0.0, min(self._next_check, self._next_beat) - time.monotonic())
 
-    def _note_lost(self, began: float, kept: list[Lease], lost: list[Lease]) -> None:
-        if lost:
-            with suppress(RuntimeError):
+    def _find_lost(self, tx: Tx) -> None:
+        states = steps.fence(tx, [lease.record for lease in self._leases.values()])
+        pairs = zip(self._leases, states, strict=True)
+        if lost := {which for which, state in pairs if not isinstance(state, State)}:
+            with suppress(RuntimeError):  # the loop has been closed
                 self._loop.call_soon_threadsafe(self._cancel, lost)
 
 
