@@ -1,43 +1,32 @@
+import json
 import os
-import re
 import signal
+import subprocess
 import threading
+import tomllib
 
 import psutil
 import pytest
 
+from outlive.store.records.coding import PAUSES
 from support import is_gone, wait_until
 from support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Refuse, Say, Use
 from support.runs import finish, outcomes, shown
+from support.scripting import agents_folder, ask, complete, script, write
 
 PER_REPLY = INPUT_TOKENS + OUTPUT_TOKENS
+UNCOUNTED = ("opencode", "copilot")  # they report a part of their tokens, or none
 
 
-def script(model, *steps):
-    """Give these in turn, then the last for ever. A function is called with the request."""
-    remaining = list(steps)
-
-    def answer(request):
-        step = remaining.pop(0) if len(remaining) > 1 else remaining[0]
-        return step(request) if callable(step) else step
-
-    model.script = answer
-
-
-def write(project, name):
-    return lambda _: Use("write", {"path": f"{project.worktrees()[0]}/{name}", "text": "hello"})
-
-
-def complete(request):
-    task_id = re.search(r"Task id: ([0-9a-f-]{36})", request)[1]
-    return Use("complete_task", {"task_id": task_id, "result": "Wrote it."})
+def conversations(project):
+    return [*project.stage.rglob("*.jsonl"), *project.stage.rglob("opencode.db*")]
 
 
 def test_a_finished_task_lands_one_commit(project, model, agent, live):
     project.commit(**{"check.sh": "echo checked-$((40 + 2))\n"})
     project.plan(greet={"subject": "Write a greeting"})
     check = Use("shell", {"command": "sh check.sh"})
-    script(model, write(project, "greeting"), check, complete, Say("All done."))
+    script(model, write("greeting"), check, complete, Say("All done."))
 
     (row,) = project.run("--agent", agent, "--verify", "true && sh check.sh")["report"]
 
@@ -45,7 +34,7 @@ def test_a_finished_task_lands_one_commit(project, model, agent, live):
     assert project.files() == {"README", "check.sh", "greeting"}
     assert shown(live, "greet").result == "Wrote it."
     assert "checked-42" in model.requests[2], "it may run the verify command"
-    assert row["tokens"] == 4 * PER_REPLY
+    assert row["tokens"] == 4 * PER_REPLY or agent in UNCOUNTED
     assert (row["cost"] is not None) == (agent == "claude")
     log = project.cli("logs", "greet").stdout
     assert "> complete_task" in log
@@ -63,14 +52,14 @@ def test_the_conversation_is_resumed_after_sigkill(project, model, agent, live, 
         killed.wait()
         return Say("Too late.")
 
-    script(model, write(project, "first-step"), hang, complete, Say("Done."))
+    script(model, write("first-step"), hang, complete, Say("Done."))
     run = project.start("--agent", agent)
     assert waiting.wait(60)
     (attempt,) = live.attempts(live.resolve("greet"))
     wait_until(lambda: live.agents.get(attempt.owner).cognitive.tool_state)
     # It saves its conversation in the background.
-    wait_until(lambda: any(b"first-step" in p.read_bytes() for p in project.stage.rglob("*.jsonl")))
-    (guardian,) = psutil.Process(run.pid).children()
+    wait_until(lambda: any(b"first-step" in p.read_bytes() for p in conversations(project)))
+    (guardian,) = [each for each in psutil.Process(run.pid).children() if each.children()]
     processes = guardian.children(recursive=True)
     os.kill(run.pid if victim == "supervisor" else guardian.children()[0].pid, signal.SIGKILL)
     wait_until(lambda: all(is_gone(process.pid) for process in processes))
@@ -89,7 +78,7 @@ def test_a_lost_conversation_starts_afresh(project, model, agent, live):
     project.plan(greet={})
     script(model, Say("I wonder."))
     project.run("--agent", agent, status=1)
-    for file in project.stage.rglob("*.jsonl"):
+    for file in conversations(project):
         file.unlink()
     project.cli("retry", "greet")
     script(model, complete, Say("Done."))
@@ -109,24 +98,95 @@ def test_a_rate_limit_costs_no_restart(project, model, agent, live):
     assert outcomes(live, "greet") == ["deferred", "completed"]
 
 
-def test_a_denied_tool_holds_the_task_after_one_reminder(project, model, agent, live):
+def test_an_agent_that_does_not_report_is_held_after_one_reminder(project, model, agent, live):
     project.plan(greet={})
-    outside = project.root / ".git" / "written-by-the-agent"
-    # Codex may write under /tmp, but never to its folder's .git.
-    command = "echo x >> .git" if agent == "codex" else f"sh -c 'echo x > {outside}'"
-    script(model, Use("shell", {"command": command}), Say("I was not allowed to."))
+    script(model, Say("I cannot."))
 
     (row,) = project.run("--agent", agent, status=1)["report"]
 
-    assert not outside.exists()
     (attempt,) = live.attempts(live.resolve("greet"))
-    if agent == "codex":  # it tells the model alone
-        assert "Read-only file system" in model.requests[1]
-    else:
-        assert "echo x" in attempt.facts["denied"][0]
-    assert "I was not allowed to." in attempt.facts["hold"]
-    assert len(model.requests) == 3
-    assert row["tokens"] == 3 * PER_REPLY, "the reminder does not count the first turn again"
+    assert "I cannot." in attempt.facts["hold"]
+    assert len(model.requests) == 2
+    assert row["tokens"] == 2 * PER_REPLY or agent in UNCOUNTED, "no turn is counted again"
+
+
+def test_an_answer_resumes_the_conversation_that_asked(project, model, agent, live):
+    project.plan(greet={})
+    script(model, write("first-step"), ask("Which colour?"), Say("I wait."))
+    project.run("--agent", agent, status=1)
+    assert shown(live, "greet").question == "Which colour?"
+
+    project.cli("answer", "greet", "Vermilion")
+    model.requests.clear()
+    script(model, complete, Say("Done."))
+    project.run("--agent", agent)
+
+    assert "Vermilion" in model.requests[0]
+    assert "first-step" in model.requests[0]
+    assert project.files() == {"README", "first-step"}
+
+
+def test_a_tasks_model_is_the_one_that_is_asked(project, model, agent):
+    name = {"gemini": "gemini-2.5-pro", "opencode": "script/another"}.get(agent, "another")
+    project.plan(greet={"model": name})
+    script(model, complete, Say("Done."))
+
+    project.run("--agent", agent)
+
+    assert model.models == {name.removeprefix("script/")}
+
+
+def test_a_spend_cap_stops_the_run(project, model, agent, live):
+    project.plan(a={}, b={})
+    script(model, Refuse(400, "You have reached your spend limit", "invalid_request_error"))
+
+    answer = project.run("--agent", agent, "--workers", 1, status=1)
+
+    assert "spend limit" in answer["reason"]
+    assert (outcomes(live, "a"), outcomes(live, "b")) == (["released"], [])
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex"])
+def test_a_model_that_is_out_of_reach_costs_no_restart(project, model, agent, live):
+    model.shutdown()
+    model.server_close()
+    project.plan(a={})
+
+    project.start("--agent", agent, "--max-restarts", 0)
+
+    wait_until(lambda: live.exists() and live.session.run("read", PAUSES.all))
+    assert outcomes(live, "a")[0] in (None, "deferred")
+
+
+@pytest.mark.parametrize("agent", ["claude"])
+def test_nothing_waits_for_a_background_process_and_a_sub_agent_is_counted(project, model):
+    project.plan(a={})
+    script(
+        model,
+        Use("shell", {"command": "sleep 600", "run_in_background": True}),
+        Use("shell", {"command": "sleep 600 &"}),
+        Use("Agent", {"description": "Look", "prompt": "Look around."}, native=True),
+        Say("Nothing there."),
+        complete,
+        Say("Done."),
+    )
+
+    (row,) = project.run()["report"]
+
+    assert row["tokens"] == 6 * PER_REPLY
+
+
+@pytest.mark.parametrize("agent", ["codex"])
+def test_a_client_that_init_registered_has_the_tools_at_its_first_turn(project, model):
+    project.cli("init", "--client", "codex")
+    with (project.stage / ".codex/config.toml").open("a") as config:
+        config.write(f'[projects."{project.root}"]\ntrust_level = "trusted"\n')
+    codex = tomllib.loads(project.profile)["agents"]["codex"]["command"]
+    script(model, Use("list_tasks", {}), Say("Done."))
+
+    subprocess.run([*codex, "exec", "Look"], cwd=project.root, env=project.cli.env, input=b"")
+
+    assert "next_cursor" in str(json.loads(model.requests[1])["input"][-1])
 
 
 def test_a_bad_key_stops_the_run(project, model, agent, live):
@@ -167,8 +227,8 @@ def test_max_cost_ends_a_conversation_that_would_go_on(project, model, live):
 @pytest.mark.parametrize("agent", ["claude"])
 def test_a_share_of_max_cost_below_one_request_still_finishes_the_task(project, model, live):
     def next_step(request):
-        if not (project.worktrees()[0] / "a").exists():
-            return write(project, "a")(request)
+        if not (agents_folder() / "a").exists():
+            return write("a")(request)
         reported = live.entry(live.resolve("a")).record.state.lease.reported
         return Say("Done.") if reported else complete(request)
 

@@ -4,6 +4,7 @@ A script is a function from the request's text to the next step: `Say`, `Use` or
 """
 
 import json
+import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -147,6 +148,7 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = lambda text: Say("Hello.")
         self.requests = []
+        self.models = set()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def handle_error(self, request, client_address):
@@ -164,6 +166,7 @@ class _Handler(BaseHTTPRequestHandler):
             step = Say("A title")  # a request on the side, which is no part of the conversation
         else:
             self.server.requests.append(text)
+            self.server.models.add(json.loads(text).get("model") or re.split("[/:]", path)[-2])
             step = self.server.script(text)
         if isinstance(step, Refuse):
             error = {"type": step.kind, "code": step.kind, "message": step.message}
