@@ -221,7 +221,7 @@ def test_max_cost_ends_a_conversation_that_would_go_on(project, model, live):
     assert outcomes(live, "a") == ["released"]
 
     script(model, Use("list_tasks", {}), complete, Say("Done."))
-    project.run("--max-cost", 0.05)
+    project.run("--max-cost", 0.15)  # the cap is for all of a plan's runs
 
 
 @pytest.mark.parametrize("agent", ["claude"])

@@ -77,6 +77,8 @@ def detailed(task: Detail, blockers: Sequence[BlockerResult]) -> Json:
 
 def _task(task: TaskView, most_blockers: int) -> Json:
     reply = {name: getattr(task, name) for name in TaskView.__struct_fields__}
+    if task.label is None:
+        del reply["label"]
     if (omitted := len(task.blocked_by) - most_blockers) > 0:
         reply |= {"blocked_by": task.blocked_by[:most_blockers], "blocked_by_omitted": omitted}
     return reply
