@@ -98,11 +98,15 @@ def test_plans(shell):
 def test_recovery(shell, workspace):
     python("docs/recovery.md")
     shutil.rmtree(".agent_tutorial")
-    resuming, strategies = examples("docs/recovery.md", "sh")
+    resuming = example("docs/recovery.md", "sh")
     shell(f"outlive add rows --key rows --command {shlex.quote(resuming)}\noutlive run")
     assert shown("rows").checkpoint == 3 and Path("out-2.txt").exists()
-    assert "* careful" in shell(strategies)
-    Path("outlive.toml").write_text(example("docs/recovery.md", "toml"))
+
+
+def test_running(shell, workspace):
+    assert "exited with status 1" in shell(example("docs/running.md", "sh"))
+    Path("outlive.toml").write_text("\n".join(examples("docs/running.md", "toml")))
+    assert "ntfy" in read_settings(str(workspace)).run.notify
     assert list(read_settings(str(workspace)).agents) == ["small", "large"]
 
 

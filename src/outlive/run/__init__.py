@@ -1,23 +1,22 @@
 """`outlive run`: real processes, in dependency order, through crashes.
 
-supervisor     builds the components of a run, and runs them to the end
-orchestrator   starts components in order and stops them in reverse
-scheduler      reports ended attempts and leases the next tasks, in one commit
-watchman       wakes on changes; requeues dead holders' tasks
-presence       tells other processes and machines about this run
-roster         which profile takes which task
-crew, slot     a thread and a guardian process for each worker
-guardian/      the agent's parent, which outlives the supervisor just long enough
-attempt        what a runner works with; brief: what the agent is told
-gate           the runner: a worker, then its checks
-shell, coding/ the workers: a plain command, a coding agent
-worktrees/     a folder for each task, and one commit for its work
-preflight      the branch and the base, before the first attempt
-brakes, pauses, spending   caps, rate limits and costs
-report         what each task took, and where its work is
-standing       what is unfinished, why, and what to type next
-logs           reading what an attempt printed
-settings       outlive.toml
+assembly        builds a run from its settings, and runs it to its end
+plan_settings   the settings that a plan keeps
+plan_setup      what one plan is run with; profiles: its agents
+preflight       a plan's branch and base, before its first attempt
+pipeline        one attempt, from top to bottom
+
+supervisor      the components of a run; orchestrator starts and stops them
+scheduler       reports ended attempts and leases the next tasks, in one commit
+routing         which tasks this run can take, and who gets each
+pool            a thread and a guardian for each attempt
+rescuer         wakes on changes, and requeues dead holders' tasks
+presence        tells other processes and machines about this run
+notify          tells a person's command of questions, holds and the end
+detach          a run that outlives its terminal
+
+status          what is unfinished, why, and what to type next
+prune           removing what finished work left behind
 """
 
 from outlive.run.orchestrator import Orchestrator
