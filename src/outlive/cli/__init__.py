@@ -55,7 +55,7 @@ GROUPS = {
     },
     "Finding what works": {"strategy": "strategy", "measure": "measure", "chaos": "chaos"},
     "Looking after the workspace": {
-        name: name for name in ("init", "check", "export", "migrate", "completion")
+        name: name for name in ("init", "prune", "check", "export", "migrate", "completion")
     },
 }
 COMMANDS = {name: module for group in GROUPS.values() for name, module in group.items()}

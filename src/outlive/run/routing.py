@@ -21,7 +21,7 @@ from outlive.store.records.coding import Pause
 from outlive.store.records.evolution import Strategy
 from outlive.store.session import Tx
 
-_RUNNERS: tuple[Runner, ...] = ("command", "anyone", "gated")
+_RUNNERS: tuple[Runner, ...] = ("command", "anyone", "gated", "chore")
 
 
 class Assignment(Struct, frozen=True):
@@ -41,7 +41,7 @@ class Scope(Struct, frozen=True):
 
     plan: str | None = None  # with those that it waits for. None is the whole graph
     capabilities: tuple[str, ...] = ()  # if any, tasks that need one of these, or none
-    only: tuple[int, ...] | None = None
+    only: tuple[int, ...] | None = None  # tasks that are only to be landed, with no agent
 
 
 class Routing:
@@ -121,6 +121,8 @@ class Routing:
         """None if the strategy has changed to one whose agents cannot take the task now."""
         setup, pipeline = self._open[record.spec.plan]
         assert pipeline is not None
+        if self._scope.only:
+            return Assignment(setup.shell, None, None, pipeline)
         free = _free(setup.candidates(record.spec.lane, strategy), self._paused)
         if not free:
             self._strategies_stale_at, self._last_want = 0.0, None
@@ -135,13 +137,12 @@ class Routing:
                     self.meet(lane.plan)
                 return False
             setup = self._open[lane.plan][0]
-            if setup.budget.reason or lane.runner in ("command", "chore"):
+            if setup.budget.reason or scope.only or lane.runner in ("command", "chore"):
                 return not setup.budget.reason
             return all(_free(setup.candidates(lane, each), paused) for each in self._in_use())
 
         scope = self._scope
-        runners = (*_RUNNERS, "chore") if scope.only else _RUNNERS
-        able = tuple((runner, scope.capabilities or None) for runner in runners)
+        able = tuple((runner, scope.capabilities or None) for runner in _RUNNERS)
         return Want(able, scope.plan, self._also, only=scope.only, accepts=accepts)
 
     def _in_use(self) -> Sequence[Strategy | None]:
