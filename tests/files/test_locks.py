@@ -125,7 +125,8 @@ def test_a_process_that_lets_go_cannot_overtake_one_that_has_waited(
     assert not has_notice(files)
 
 
-def test_threads_that_have_waited_go_in_the_order_that_they_came(graph):
+def test_threads_that_have_waited_go_in_the_order_that_they_came(graph, monkeypatch):
+    monkeypatch.setattr(lock, "OVERDUE", 0.01)
     waiting = graph.session.store._threads._waiting
     with ThreadPoolExecutor(5) as pool:
         with graph.transaction():

@@ -24,9 +24,11 @@ def test_reading_an_empty_workspace_creates_nothing(graph, workspace):
 
 def test_an_id_never_reaches_the_file_system_unparsed(graph):
     task = graph.create("task")
-    for id_ in ("../ledger", f"../.tasks/{task.id}", f"{task.id}\0", "/dev/null"):
-        with refused("invalid_arguments", graph=graph):
-            graph.claim(id_, "alice")
+    for path in ("../ledger", f"../.tasks/{task.id}", "/dev/null"):
+        with refused("task_not_found", graph=graph):  # it is taken for a key
+            graph.claim(path, "alice")
+    with refused("invalid_arguments", graph=graph):
+        graph.claim(f"{task.id}\0", "alice")
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`prune` with no plan: what finished work left goes, and all that the graph knows stays."""
 
 import os
+from pathlib import Path
 
 from outlive import agents
 from outlive.agents import CognitiveState, SpawnSpec
@@ -96,6 +97,17 @@ def test_a_name_that_held_an_unfinished_task_twice_is_still_fenced(graph, clock)
     prune(graph)
     with refused("lease_lost"):
         graph.complete(task.id, "ann")
+
+
+@only("sqlite")
+def test_a_detached_runs_log_goes_once_its_process_has_ended(live, children):
+    live.create("task")
+    (ended := children.fork(lambda me: None)).join()
+    logs = Path(live.workspace.folder("logs"))
+    for name in (f"run-20270104-1200-{pid}.log" for pid in (ended.pid, os.getpid())):
+        (logs / name).touch()
+    assert prune(live).logs == 1
+    assert os.listdir(logs) == [name]
 
 
 def test_pruning_an_empty_workspace_creates_nothing(graph, workspace):

@@ -62,7 +62,6 @@ def _lines(pruned: Pruned, dry_run: bool) -> Iterator[str]:
         "dead agent": pruned.agents,
         "step": pruned.steps,
         "saved file": pruned.saved_files,
-        "worktree": pruned.worktrees,
     }
     parts = [plural(count, noun) for noun, count in counts.items() if count]
     parts += [f"the merged branch {one_line(branch)}" for branch in pruned.branches]

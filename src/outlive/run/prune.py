@@ -6,7 +6,9 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from stat import S_ISREG
 
+import psutil
 from msgspec import Struct, field
 
 from outlive.evolution import Attribution
@@ -21,6 +23,7 @@ from outlive.store import disk
 
 # Logs, and the files that a killed guardian left. Not a task's lock, which a guardian may hold.
 _OF_AN_ATTEMPT = re.compile(r"([0-9a-f-]{36})\.\d+\.").match
+_OF_A_DETACHED_RUN = re.compile(r"run-[\d-]+-(\d+)\.log").fullmatch
 _QUICK_TO_REWRITE = 200 << 20  # bytes of ledger, which take a second or two
 
 
@@ -32,7 +35,6 @@ class Pruned(Struct):
     agents: int = 0
     steps: int = 0
     saved_files: int = 0
-    worktrees: int = 0
     branches: list[str] = field(default_factory=list)
     bytes: int = 0  # a dry run counts only files
     kept: list[str] = field(default_factory=list)  # what stays, and why
@@ -92,14 +94,15 @@ def _removal(graph: Graph, plan: str, force: bool, before: float | None) -> Plan
 
 
 def _files_in(graph: Graph, folder: str, scope: Scope) -> Iterator[tuple[str, int]]:
-    """The path and size of each attempt's file that may go."""
+    """The path and size of each file that may go."""
     skew = graph.session.run("read", lambda tx: tx.now()) - time.time()  # a server has its own time
     with suppress(FileNotFoundError), os.scandir(graph.workspace.path(folder)) as entries:
         for entry in entries:
-            if (named := _OF_AN_ATTEMPT(entry.name)) and not entry.is_dir(follow_symlinks=False):
+            attempt, run = _OF_AN_ATTEMPT(entry.name), _OF_A_DETACHED_RUN(entry.name)
+            if attempt or (run and not psutil.pid_exists(int(run[1]))):
                 with suppress(FileNotFoundError):  # its guardian, or another prune, was quicker
-                    found = entry.stat(follow_symlinks=False)
-                    if scope.covers(named[1], found.st_mtime + skew):
+                    found, task_id = entry.stat(follow_symlinks=False), attempt and attempt[1]
+                    if S_ISREG(found.st_mode) and scope.covers(task_id, found.st_mtime + skew):
                         yield entry.path, found.st_blocks * 512
 
 

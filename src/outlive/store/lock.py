@@ -17,7 +17,7 @@ from outlive.store.contract import outage_patience
 from outlive.store.system import ON_LINUX
 
 LOCK_TIMEOUT = 15.0
-OVERDUE = 0.05
+OVERDUE = 0.2  # each turn in order leaves the lock idle until its taker wakes
 _NOTICE_LASTS = 50_000_000  # ns. A waiter that is stopped or killed delays others by this, once
 
 
@@ -38,7 +38,7 @@ class ThreadQueue:
         if not self._waiting and self._mutex.acquire(blocking=False):
             return 0.0
         started = time.monotonic()
-        if self._waiting or not self._mutex.acquire(timeout=OVERDUE):
+        if self._waiting or not self._mutex.acquire(timeout=min(OVERDUE, longest_wait())):
             self._wait_in_line(started + longest_wait())
         return time.monotonic() - started
 
