@@ -51,6 +51,41 @@ def test_items_come_from_a_list_a_glob_or_lines(graph, workspace):
 
 
 @only("sqlite")
+def test_odd_names_are_only_data(cli, workspace):
+    names = [
+        "$(touch made)",
+        "a'b\"c",
+        "new\nline",
+        "-rf",
+        " a",
+        "a",
+        "a@1",
+        "{item}",
+        "*",
+        "é" * 120,
+    ]
+    (workspace / "in").mkdir()
+    for name in names:
+        (workspace / "in" / name).touch()
+    (workspace / "plan.toml").write_text(
+        '[[task]]\nkey = "each"\nfor_each = "in/*"\nsubject = "Mark {item}"\n'
+        "command = 'echo once >> \"$OUTLIVE_ITEM\"'\n"
+    )
+    cli("run", "plan.toml")
+    written = {file.name: file.read_text() for file in (workspace / "in").iterdir()}
+    assert written == dict.fromkeys(names, "once\n")
+    assert not (workspace / "made").exists()
+
+
+@only("sqlite")
+def test_a_limit_may_come_from_the_settings_and_they_win(cli, live, workspace):
+    (workspace / "outlive.toml").write_text("[limits]\ngpu = 1\napi = 5")
+    text = 'limits = { gpu = 9 }\n[[task]]\nkey = "a"\nfor_each = [1, 2]\nuses = ["gpu", "api"]'
+    cli("load", "-", "--name", "p", input=text)
+    assert live.acquire("me") and not live.acquire("you")
+
+
+@only("sqlite")
 @pytest.mark.parametrize(
     ("items", "more", "saying"),
     [

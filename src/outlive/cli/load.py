@@ -63,6 +63,10 @@ def load_file(
 ) -> LoadReport:
     graph = call.graph
     plan = read_plan(file, graph.workspace.root, name, call.checkout)
+    if any(task.uses for task in plan.tasks):
+        from outlive.settings import read_settings
+
+        plan.limits |= read_settings(graph.workspace.root, call.checkout).limits
     try:
         return load(graph, plan, keep_done=keep_done, redo=redo, dry_run=dry_run, by=call.identity)
     except TaskGraphError as error:

@@ -5,6 +5,7 @@ it, and a field that the file has not touched stays as a person left it.
 """
 
 from collections import defaultdict
+from operator import attrgetter
 from zlib import crc32
 
 from msgspec import Struct, json
@@ -86,11 +87,13 @@ def said(plan: Plan, drafts: list[Draft], outside: dict[str, Spec]) -> dict[str,
     sets = {each.spec.id: each.spec.description for each in drafts if each.spec.is_sweep}
     sets |= {id_for(key): spec.description for key, spec in outside.items() if spec.is_sweep}
 
+    values_of, encode = attrgetter(*(_IMPORTED if plan.tool else _PLANNED)), json.Encoder().encode
+
     def of(spec: Spec, hold: str | None) -> Said:
-        values = [getattr(spec, name) for name in (_IMPORTED if plan.tool else _PLANNED)]
+        values = values_of(spec)
         if not plan.tool:
-            values.append(sorted(sets[each] for each in spec.blocked_by if each in sets))
-        return Said(tuple(crc32(json.encode(value)) for value in values), hold)
+            values += (sorted(filter(None, map(sets.get, spec.blocked_by))),)
+        return Said(tuple(map(crc32, map(encode, values))), hold)
 
     by_id, by_sweep = {}, {}
     for task, each in zip(plan.tasks, drafts, strict=True):
