@@ -22,7 +22,9 @@ def load(folder, count, fields="", top=""):
     (folder / "items").write_text("".join(f"item-{n}\n" for n in range(count)))
     sweep = '[[task]]\nkey = "each"\nfor_each = { lines = "items" }'
     (folder / "plan.toml").write_text(f"{top}\n{sweep}\n{fields}\n")
-    return seconds([OUTLIVE, "load", "plan.toml", "--store", "sqlite", "--workspace", folder], folder)
+    return seconds(
+        [OUTLIVE, "load", "plan.toml", "--store", "sqlite", "--workspace", folder], folder
+    )
 
 
 def times(folder, kind):

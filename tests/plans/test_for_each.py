@@ -148,7 +148,7 @@ def test_another_set_of_items_is_a_change_to_a_finished_collector(graph, items):
     do(graph, "each/a", "each/b", "sum")
     with refused("task_invalid_state", "'p/sum' is completed, but its sweep's set of items", graph):
         sweep(graph, items, COLLECTOR)
-    assert sweep(graph, items, COLLECTOR, keep_done=True).kept_done == ["p/sum"]
+    assert sweep(graph, items, COLLECTOR, keep_done=True, dry_run=True).kept_done == ["p/sum"]
     assert sweep(graph, items, COLLECTOR, redo=True).redone == ["p/sum"]
     assert (items_of(graph), outline(graph)["sum"].split()[1:]) == (items, ["each"])
 

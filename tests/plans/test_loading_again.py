@@ -150,13 +150,19 @@ def test_redo_does_again_what_changed_and_what_waited_for_it(graph, workspace):
 
 
 @only("sqlite")
-def test_a_change_that_was_left_done_reaches_the_next_generation(graph, workspace):
-    load_tasks(graph, workspace, a={})
-    do(graph, "p/a")
-    load_tasks(graph, workspace, keep_done=True, a={"description": "new"})
-    graph.redo("p/a")
-    load_tasks(graph, workspace, a={"description": "new"})
-    assert shown(graph, "p/a").description == "new"
+def test_a_change_that_was_left_done_is_settled_until_the_task_is_redone(graph, workspace):
+    load_tasks(graph, workspace, **CHAIN)
+    do(graph, "p/a", "p/b", "other")
+    tasks = CHAIN | {key: CHAIN[key] | {"description": "new"} for key in ("b", "other")}
+    load_tasks(graph, workspace, keep_done=True, **tasks)
+    assert load_tasks(graph, workspace, **tasks).unchanged == 4
+
+    tasks["a"] = {"subject": "new"}
+    assert load_tasks(graph, workspace, redo=True, **tasks).redone == ["p/a", "p/b"]
+    assert (shown(graph, "p/b").description, shown(graph, "other").description) == ("new", "")
+    graph.redo("p/other")
+    assert load_tasks(graph, workspace, **tasks).updated == ["p/other"]
+    assert shown(graph, "p/other").description == "new"
 
 
 def test_blockers_are_compared_by_key_also_after_a_lost_ledger(workspace):

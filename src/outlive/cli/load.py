@@ -95,7 +95,7 @@ def report_lines(report: LoadReport) -> Iterable[str]:
         "Stopped, to start again as changed": report.stopped,
         "Released": report.released,
         "To do again": report.redone,
-        "Left done, though changed (--redo does them again)": report.kept_done,
+        "Left done, though changed": report.kept_done,
     }
     by_reason: dict[str, list[str]] = defaultdict(list)
     for key, why in report.held.items():

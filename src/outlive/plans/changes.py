@@ -107,9 +107,15 @@ def said(plan: Plan, drafts: list[Draft], outside: dict[str, Spec]) -> dict[str,
     return by_id
 
 
+def reopened(was: Said) -> Said:
+    """Once a task is to be done again, the changes that were waived are changes once more."""
+    sums = zip((*_PLANNED, ITEMS), was.sums, strict=False)
+    return Said(tuple(-1 if name in was.waived else each for name, each in sums), was.hold)
+
+
 def change(here: Spec, there: Spec, was: Said | None, now: Said, ids: Generations) -> Change:
     """With no record of the last load, whatever differs counts as the file's change."""
-    if was == now:
+    if was and was.sums == now.sums:
         return Change(here, (), ())
     before = was.sums if was else ()
     names = (*_PLANNED, ITEMS)[: len(now.sums)]

@@ -42,6 +42,8 @@ def read_plan(
     if kind is not None:
         kind.read(plan, text)
     if not plan.tasks:
+        if text.strip() in ("", "[]") and not os.path.isdir(path):
+            raise InvalidArguments(f"{path} is empty, so it has no tasks")
         fault = "has no tasks" if kind else "is of no known kind"
         raise InvalidArguments(
             f"{path} {fault}. Outlive loads {', '.join(KINDS)}, or what `outlive export` wrote"

@@ -49,23 +49,20 @@ class Reload:
         before = changes.last_load(tx, plan.name)
         now = changes.said(plan, drafts, {key: stored[key].spec for key in outside})
         for draft in drafts:
-            spec = draft.spec
-            if (old := stored.get(spec.name)) is None:
-                self._add(replace(draft, spec=ids.newest(spec)))
+            if (old := stored.get(draft.spec.name)) is None:
+                self._add(replace(draft, spec=ids.newest(draft.spec)))
                 continue
-            was = before.get(spec.id)
-            try:
-                change = changes.change(old.spec, spec, was, now[spec.id], ids)
-            except OutliveError as error:
-                raise plan.placed(error, spec.name) from None
-            if old.state.status != "completed":
-                self._unfinished(old, draft, change, was)
-            elif not self._completed(old, draft, change):
-                # The change is not applied, so the next load must find it again.
-                now[spec.id] = was or Said((), None)
+            first = draft.spec.id
+            if old.state.status == "completed":
+                now[first] = self._completed(old, draft, before.get(first), now[first], ids)
+            else:
+                self._unfinished(old, draft, before.get(first), now[first], ids)
         self._check_refusals()
+        if plan.tool and report.kept_done and self._if_done != "keep":
+            report.notes.append("--redo does those again, and --keep-done stops this reminder.")
         self._left_out(before, now)
         self._write()
+        self._end_waivers(drafts, outside, now)
         if now != before:
             changes.record_load(tx, plan.name, now)
         report.updated = list(dict.fromkeys(report.updated))
@@ -106,8 +103,19 @@ class Reload:
             self._drafts.append(Draft(change.spec))
             self._report.updated.append(old.spec.name)
 
-    def _completed(self, old: Record, draft: Draft, change: Change) -> bool:
-        """Returns whether the change is applied."""
+    def _change(
+        self, old: Record, draft: Draft, was: Said | None, now: Said, ids: Generations
+    ) -> Change:
+        try:
+            return changes.change(old.spec, draft.spec, was, now, ids)
+        except OutliveError as error:
+            raise self._plan.placed(error, old.spec.name) from None
+
+    def _completed(
+        self, old: Record, draft: Draft, was: Said | None, now: Said, ids: Generations
+    ) -> Said:
+        """Returns what the next load is to compare the file with."""
+        change, waived = self._change(old, draft, was, now, ids), was.waived if was else ()
         outdated = change.outdates(imported=self._plan.tool is not None)
         if not outdated or draft.status == "completed":
             self._update(old, change)
@@ -115,15 +123,37 @@ class Reload:
             # A sweep's milestone is no work, so it needs nobody's leave to wait for other items.
             self._drafts.append(Draft(change.spec))
             self._redo.append(old.spec.id)
-        elif self._if_done == "keep" or self._plan.tool:
+        elif self._if_done == "keep":
             self._report.kept_done.append(old.spec.name)
-            return False
+            waived = tuple(sorted({*waived, *change.fields}))
+        elif self._plan.tool:  # nobody has decided, so the next load finds the change again
+            self._report.kept_done.append(old.spec.name)
+            return was or Said((), None)
         else:
             self._refused.append((old.spec, outdated))
-        return True
+        return replace(now, waived=waived) if waived else now
 
-    def _unfinished(self, old: Record, draft: Draft, change: Change, was: Said | None) -> None:
+    def _end_waivers(self, drafts: list[Draft], outside: set[str], now: dict[str, Said]) -> None:
+        """A task that this load does again gets the changes that an earlier one waived."""
+        redone = set(self._report.redone)
+        waived = [d for d in drafts if d.spec.name in redone and now[d.spec.id].waived]
+        if not waived:
+            return
+        stored, specs = self._stored(drafts, outside), []
+        ids = Generations(stored)
+        for draft in waived:
+            said = now[draft.spec.id]
+            old = stored[draft.spec.name]
+            specs.append(self._change(old, draft, changes.reopened(said), said, ids).spec)
+            now[draft.spec.id] = replace(said, waived=())
+        reshape(self._tx, [Draft(spec) for spec in specs], self._by)
+
+    def _unfinished(
+        self, old: Record, draft: Draft, was: Said | None, now: Said, ids: Generations
+    ) -> None:
         key, state = old.spec.name, old.state
+        was = changes.reopened(was) if was and was.waived else was
+        change = self._change(old, draft, was, now, ids)
         self._update(old, change)
         if draft.status == "completed":
             self._finish[key] = draft

@@ -10,6 +10,7 @@ class Said(Struct, frozen=True, array_like=True, gc=False):
 
     sums: tuple[int, ...]  # a checksum for each field that the file sets
     hold: str | None
+    waived: tuple[str, ...] = ()  # changed fields that `--keep-done` kept from a completed task
 
 
 class Source(Struct, frozen=True, omit_defaults=True):
