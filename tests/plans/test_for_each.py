@@ -96,6 +96,7 @@ def test_a_limit_may_come_from_the_settings_and_they_win(cli, live, workspace):
         (f'["{"x" * 100_001}"]', "", "is larger than 100,000 bytes"),
         ('"*.csv"', "", "no file matches '*.csv' in /"),
         ('{ lines = "gone.txt" }', "", "gone.txt: No such file"),
+        ('"*.csv"', 'blocked_by = ["fetch"]', "before its blockers run"),
         ('{ lines = "rows" }', "", "line 4 repeats line 1: 'a'"),
         ('{ line = "rows" }', "", "it must be a list, a glob"),
         ('["a"]', 'command = "wc {item}"', 'write "$OUTLIVE_ITEM" there'),

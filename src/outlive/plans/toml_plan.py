@@ -51,4 +51,6 @@ def read(plan: Plan, text: str) -> None:
                 [task] if table.for_each is None else expand(task, table.for_each, plan.folder)
             )
         except InvalidArguments as error:
-            raise InvalidArguments(f"{where}: for_each: {error}") from None
+            early = task.blocked_by and not isinstance(table.for_each, list)
+            hint = " (items are listed at load, before its blockers run)" if early else ""
+            raise InvalidArguments(f"{where}: for_each: {error}{hint}") from None
