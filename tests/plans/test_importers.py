@@ -229,6 +229,7 @@ def test_a_bom_crlf_blank_lines_and_the_case_of_a_status_change_nothing(graph, w
         ("issues.json", '[{"number": 1}]', "gh issue list"),
         ("issues.jsonl", '{"id": "a", "title": "a"}\n<<<<<<< HEAD', "line 2 is not valid JSON"),
         ("tasks.json", '{"tasks": [\n{"id": 1},]}', "line 2"),
+        ("README.md", "```\n- [ ] buy milk\n```", "Made no task of line 2"),
         ("issues.json", "[]\n", "is empty"),
         ("tasks.json", '{"tasks": []}', "has no tasks"),
         ("tasks.json", '{"tasks": ' + "[" * 100_000, "nested too deeply"),

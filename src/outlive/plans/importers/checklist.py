@@ -64,9 +64,8 @@ def read(plan: Plan, text: str) -> None:
     sections = markdown.sections(lines, plan.notes)
     boxes = [box for section in sections for box in section.boxes]
     if not boxes:
-        raise InvalidArguments(
-            f"{plan.source} has no tasks. A checklist has lines like `- [ ] Create the model`"
-        )
+        shape = "A checklist has lines like `- [ ] Create the model`"
+        raise InvalidArguments(" ".join([f"{plan.source} has no tasks.", *plan.notes, shape]))
     spec_kit = _uses(_T_TASK, boxes, enough=2)
     plan.tool = "spec-kit" if spec_kit else "checklist"
     tasks = _spec_kit_tasks(plan, boxes, lines) if spec_kit else _tasks(plan, boxes)
