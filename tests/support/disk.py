@@ -148,6 +148,7 @@ class SimulatedDisk:
             raise TaskStorageError(f"{LEDGER}: {error}") from error
 
     def _prepare(self, db):
+        db.committed = None  # so that an upgrade's commit is a crash point like any other
         self._real["prepare"](db)
         if db._path != ":memory:":
             self._keep_ledger(db)
