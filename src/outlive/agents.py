@@ -4,7 +4,8 @@ The functions work inside a caller's transaction. `Agents` gives each one a tran
 """
 
 import builtins
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from msgspec import Struct, json
@@ -90,7 +91,7 @@ _agent = json.Decoder(Agent).decode
 
 def find(tx: Tx, agent_id: str | None) -> Agent | None:
     """The agent, without its cognitive state."""
-    docs = tx.ledger.agents.find([agent_id]) if agent_id else []
+    docs = tx.ledger.agents.find([agent_id])() if agent_id else []
     return _agent(docs[0]) if docs else None
 
 
@@ -136,6 +137,15 @@ def set_alive(tx: Tx, agent: Agent, alive: bool, at: float | None = None) -> Age
     agent = replace(agent, alive=alive, died=None if alive else at or tx.now())
     tx.ledger.agents.save(agent.id, alive, encode(agent))
     return agent
+
+
+@contextmanager
+def retiring(tx: Tx, agent_ids: list[str]) -> Iterator[None]:
+    """These agents are dead after the block. They are read along with its first read."""
+    docs = tx.ledger.agents.find(agent_ids)
+    yield
+    for doc in docs():
+        set_alive(tx, _agent(doc), False)
 
 
 def recall(tx: Tx, agent_id: str) -> CognitiveState:
@@ -213,7 +223,7 @@ def note_successor(tx: Tx, dead: Agent) -> None:
 
 
 def forgive(tx: Tx, agent_ids: Iterable[str]) -> None:
-    if lineages := {_agent(doc).lineage for doc in tx.ledger.agents.find(agent_ids)}:
+    if lineages := {_agent(doc).lineage for doc in tx.ledger.agents.find(agent_ids)()}:
         LINEAGES.drop(tx, *lineages)
 
 

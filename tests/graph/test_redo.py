@@ -1,5 +1,7 @@
 """A completed task is done again by a new task that takes over its key."""
 
+import uuid
+
 from msgspec.structs import replace
 
 import outlive
@@ -22,6 +24,13 @@ def work(graph):
     while lease := graph.acquire("w"):
         order.append(lease.complete().task.subject)
     return "".join(order)
+
+
+def test_an_id_is_the_version_5_uuid_of_its_key_and_generation():
+    space = uuid.UUID("7d1f4c52-0b7e-4c0a-9a55-6f75746c6976")
+    for key in (f"plan/é{n}" for n in range(50)):
+        assert id_for(key) == str(uuid.uuid5(space, key))
+        assert id_for(key, 2) == str(uuid.uuid5(space, f"{key}\x002"))
 
 
 def test_the_new_task_takes_the_key_and_the_unfinished_dependents(graph):

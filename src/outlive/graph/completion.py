@@ -26,8 +26,7 @@ def unblock(tx: Tx, completed: Sequence[State]) -> list[Record]:
     ledger, unblocked = tx.ledger, wake_parents(tx, completed)
     blockers = [state.seq for state in completed if state.awaited]
     while blockers:
-        finished = Counter(ledger.dependents(blockers))
-        states = [replace(s, waiting=s.waiting - finished[s.seq]) for s in ledger.states(finished)]
+        states = [replace(s, waiting=s.waiting - n) for s, n in ledger.waiting_for(blockers)]
         ledger.save(states)
         free = [s.seq for s in states if not s.waiting and (s.status == "pending" or s.requeued)]
         records = ledger.records(free) if free else []

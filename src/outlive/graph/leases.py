@@ -154,14 +154,14 @@ def end(
     if not endings:
         return [], []
     now, ledger = tx.now(), tx.ledger
-    states, events, results = [], [], {}
+    states, events, results, retired = [], [], {}, []
     for record, outcome in endings:
         if outcome.kind == "completed":
             state = rules.complete(record.state)
             if outcome.result is not None and not _gave_result(tx, record.state):
                 results[state.seq] = outcome.result
-            if record.state.lease and record.state.lease.terms.dedicated:
-                _retire(tx, state.owner)
+            if record.state.lease and record.state.lease.terms.dedicated and state.owner:
+                retired.append(state.owner)
         else:
             state = _interrupt(tx, record, outcome, now)
         states.append(state)
@@ -171,7 +171,11 @@ def end(
     ledger.save(states)
     ledger.append(events)
     wake_parents(tx, [state for state in states if state.hold is not None])
-    return states, unblock(tx, [state for state in states if state.status == "completed"])
+    completed = [state for state in states if state.status == "completed"]
+    if not retired:
+        return states, unblock(tx, completed)
+    with agents.retiring(tx, retired):
+        return states, unblock(tx, completed)
 
 
 def overdue(
@@ -236,11 +240,6 @@ def _interrupt(tx: Tx, record: Record, outcome: Outcome, now: float) -> State:
 def _gave_result(tx: Tx, state: State) -> bool:
     """What a supervised agent reported stands, whatever it printed."""
     return bool(state.lease and state.lease.reported and tx.ledger.payloads("result", [state.seq]))
-
-
-def _retire(tx: Tx, agent_id: str | None) -> None:
-    if agent := agents.find(tx, agent_id):
-        agents.set_alive(tx, agent, False)
 
 
 def _labels(terms: Terms) -> dict[str, Any]:

@@ -253,8 +253,8 @@ class BlockerResult(Struct, frozen=True):
 def blocker_results(tx: Tx, record: Record) -> list[BlockerResult]:
     if not record.spec.blocked_by:
         return []
-    found = tx.ledger.find(record.spec.blocked_by)
-    results = tx.ledger.payloads("result", [each.state.seq for each in found.values()])
+    later = tx.ledger.results_of(record.spec.blocked_by)
+    found, results = tx.ledger.find(record.spec.blocked_by), later()
     return [
         BlockerResult(
             each.spec.id,
@@ -262,7 +262,7 @@ def blocker_results(tx: Tx, record: Record) -> list[BlockerResult]:
             each.spec.subject,
             each.state.status,
             each.state.skipped,
-            json.decode(results.get(each.state.seq, "null")),
+            json.decode(results.get(each.spec.id, "null")),
             each.spec.key if each.spec.is_sweep else None,
         )
         for each in map(found.__getitem__, record.spec.blocked_by)

@@ -42,7 +42,7 @@ Chore = Literal["reject", "sync", "mend"]
 DEFINITION = ("subject", "description", "command", "verify")
 
 # Stored ids depend on this value. It can never change.
-_KEY_NAMESPACE = "7d1f4c52-0b7e-4c0a-9a55-6f75746c6976"
+_KEY_NAMESPACE = bytes.fromhex("7d1f4c520b7e4c0a9a556f75746c6976")
 
 
 class Task(Struct, frozen=True):
@@ -202,14 +202,19 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
 
 def id_for(key: str | None, generation: int = 1) -> str:
     """A keyed task's id follows from its key, so that it is found again without a ledger."""
-    import uuid
-
     if key is None:
+        import uuid
+
         return str(uuid.uuid4())
+    from hashlib import sha1
+
     name = check_name(key, "key")
     if generation > 1:
         name += f"\0{generation}"  # no key holds a NUL
-    return str(uuid.uuid5(uuid.UUID(_KEY_NAMESPACE), name))
+    # This is `uuid.uuid5`, whose objects would take a third of a large load's time.
+    text = sha1(_KEY_NAMESPACE + name.encode(), usedforsecurity=False).hexdigest()
+    variant = "89ab"[int(text[16], 16) & 3]
+    return f"{text[:8]}-{text[8:12]}-5{text[13:16]}-{variant}{text[17:20]}-{text[20:32]}"
 
 
 def _optional_name(value: object, field: str) -> str | None:

@@ -1,6 +1,6 @@
 """The queries on agents and their cognitive state, which are JSON here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from outlive.store.contract import Connection
 
@@ -9,9 +9,11 @@ class AgentRows:
     def __init__(self, db: Connection) -> None:
         self._db = db
 
-    def find(self, ids: Iterable[str]) -> list[str]:
+    def find(self, ids: Iterable[str]) -> Callable[[], list[str]]:
+        """They are read when asked for, or earlier if that saves a round trip."""
         sql = "SELECT doc FROM agents WHERE id IN ? ORDER BY id FOR UPDATE"
-        return [doc for (doc,) in self._db.rows(sql, list(ids))]
+        rows = self._db.later(sql, list(ids))
+        return lambda: [doc for (doc,) in rows()]
 
     def living(self) -> list[str]:
         """Oldest first."""

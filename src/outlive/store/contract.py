@@ -118,7 +118,8 @@ class TaskStore(Protocol):
     def abandon(self) -> None:
         """After an interrupt at any point of those three: let go of whatever this thread holds."""
 
-    def listen(self) -> Listener: ...
+    def listen(self, deaf_to: str | None = None) -> Listener:
+        """It need not wake for this store's commits from the thread that `deaf_to` names."""
 
     def check(self, adopt: Adopt, *, repair: bool) -> list[str]:
         """Describe what is damaged. With `repair`, mend it and say what was done."""

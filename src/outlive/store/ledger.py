@@ -3,6 +3,7 @@
 In a writing transaction, whatever reads a State locks it. Several are locked in `seq` order.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -283,6 +284,15 @@ class Ledger:
         sql = "SELECT task FROM edges WHERE blocker IN ?"
         return [task for (task,) in self.db.rows(sql, blockers)]
 
+    def waiting_for(self, blockers: list[int]) -> list[tuple[State, int]]:
+        """The tasks that wait for these, each with how many of them it waits for."""
+        rows = self.db.rows(
+            "SELECT s.doc FROM edges e CROSS JOIN states s WHERE e.blocker IN ? AND s.seq = e.task"
+            " ORDER BY e.task + 0 FOR UPDATE OF s",  # no index gives this order, so none is scanned
+            blockers,
+        )
+        return [(_state(doc), count) for (doc,), count in Counter(rows).items()]
+
     def upstream(self, tasks: list[int]) -> list[Row]:
         """Every (blocker, task) edge that can be reached from these tasks."""
         return self.db.rows(
@@ -310,6 +320,15 @@ class Ledger:
     def payloads(self, name: Payload, tasks: list[int]) -> dict[int, str]:
         sql = "SELECT task, doc FROM payloads WHERE task IN ? AND name = ?"
         return dict(self.db.rows(sql, tasks, name)) if tasks else {}
+
+    def results_of(self, ids: Sequence[str]) -> Callable[[], dict[str, str]]:
+        """By id. They are read when asked for, or earlier if that saves a round trip."""
+        sql = (
+            "SELECT t.id, p.doc FROM tasks t CROSS JOIN payloads p"
+            " WHERE t.id IN ? AND p.task = t.seq AND p.name = 'result'"
+        )
+        rows = self.db.later(sql, list(ids))
+        return lambda: dict(rows())
 
     def put_payload(self, name: Payload, task: int, doc: str) -> None:
         sql = f"INSERT INTO payloads (task, name, doc) VALUES (?, ?, ?){_REPLACING}"
