@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from outlive.functions.codecs import PLAIN, codec_for
-from outlive.functions.execution import Execution, current
+from outlive.functions.execution import Execution, running
 from outlive.functions.identity import digest
 from outlive.model.errors import needs_extra
 
@@ -47,7 +47,7 @@ class OutliveDurability(durable.BaseDurabilityCapability[AgentDepsT]):
 
     @property
     def in_durable_context(self) -> bool:
-        return current.get() is not None
+        return running() is not None
 
     def get_durable_operation_backend(self) -> durable.DurableOperationBackend[None]:
         config = durable.RoleBasedOperationConfig(
@@ -92,7 +92,7 @@ class OutliveDurability(durable.BaseDurabilityCapability[AgentDepsT]):
 
 class _Steps(durable.JournalCallableOperationBackend[None]):
     def execution_attempt(self) -> int:
-        return _execution().record.state.attempts if current.get() else 1
+        return _execution().record.state.attempts if running() else 1
 
     async def execute(
         self,
@@ -120,9 +120,9 @@ class _Steps(durable.JournalCallableOperationBackend[None]):
 
 
 def _execution() -> Execution:
-    place = current.get()
-    assert place is not None
-    return place[0]
+    execution = running()
+    assert execution is not None
+    return execution
 
 
 def _which(operation_id: durable.DurableOperationId, inputs: tuple[object, ...]) -> list[object]:

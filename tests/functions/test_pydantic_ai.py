@@ -106,6 +106,27 @@ def test_runs_side_by_side_keep_their_own_replies_and_pay_once(app):
     assert (calls.count("model"), calls.count("tool")) == (6, 6)
 
 
+def test_a_streamed_run_is_replayed_and_one_in_a_thread_is_a_single_step(app):
+    searches = []
+    agent = Agent("test", name="a", capabilities=[OutliveDurability()])
+
+    @agent.tool_plain
+    def search() -> int:
+        searches.append(1)
+        return len(searches)
+
+    @app.task(retries=1)
+    async def job(ctx) -> list[str]:
+        async with agent.run_stream("go") as stream:
+            streamed = await stream.get_output()
+        whole = await ctx.step("whole", lambda: agent.run_sync("go").output)
+        assert ctx.attempt == 2
+        return [streamed, whole]
+
+    assert run(app, job, key="it") == ['{"search":1}', '{"search":2}']
+    assert len(shown(app).steps) == 4
+
+
 def test_outside_a_task_an_agent_runs_as_ever():
     assert looking_up([]).run_sync("a", deps=Customer("ann")).output == "a:ann:1 a:ann:2"
 

@@ -63,6 +63,36 @@ def test_steps_that_start_in_another_order_keep_their_values(app):
 
 
 @one_store
+def test_steps_with_no_arguments_are_told_apart_by_what_they_capture(app):
+    calls, count = [], 0
+
+    @dataclass
+    class Word:
+        text: str
+
+        def upper(self):
+            return self.text.upper()
+
+    @app.task(retries=1)
+    async def job(ctx):
+        async def branch(text):
+            async def counted():
+                nonlocal count
+                count += 1
+                calls.append(text)
+                return text
+
+            steps = (lambda: text * 2, Word(text).upper, counted)
+            return [await ctx.step("same name", step) for step in steps]
+
+        found = await asyncio.gather(*map(branch, "ba" if ctx.attempt == 1 else "ab"))
+        assert ctx.attempt == 2
+        return found
+
+    assert (run(app, job), count) == ([["aa", "A", "a"], ["bb", "B", "b"]], 2)
+
+
+@one_store
 @pytest.mark.parametrize("trouble", ["raises", "is cancelled"])
 def test_a_replay_of_a_retry_loop_gets_the_try_that_worked(app, trouble):
     tries = []

@@ -52,12 +52,15 @@ def test_branches_go_on_by_themselves_and_keep_their_children(app):
 
 @one_store
 @pytest.mark.parametrize("shape", ["map", "gather", "one by one"])
-def test_a_parent_of_many_is_not_replayed_for_each(app, shape):
+def test_a_parent_of_many_is_not_replayed_for_each(app, shape, monkeypatch):
+    if shape == "one by one":  # so that no machine is too slow for the parent to stay
+        monkeypatch.setattr("outlive.functions.context.READ_COST", 30)
+
     @app.task
     async def same(ctx, n: int) -> int:
         return n
 
-    count = {"map": 2500, "gather": 1000, "one by one": 400}[shape]
+    count = {"map": 2100, "gather": 400, "one by one": 20}[shape]
 
     @app.task
     async def parent(ctx) -> list[int]:
@@ -68,7 +71,7 @@ def test_a_parent_of_many_is_not_replayed_for_each(app, shape):
         return [await ctx.call(same, n) for n in range(count)]
 
     assert run(app, parent, key="it") == list(range(count))
-    assert len(outcomes(app)) <= {"map": 2, "gather": 60, "one by one": 399}[shape]
+    assert len(outcomes(app)) <= {"map": 2, "gather": 60, "one by one": 1}[shape]
 
 
 def test_a_held_child_keeps_its_parent_waiting_until_it_is_retried(app):
@@ -222,7 +225,11 @@ def test_a_sleep_counts_from_its_first_start_and_is_free(app):
 
     @app.task
     async def put_off(ctx):
-        raise outlive.Later(3600)
+        async def busy():
+            raise outlive.Later(3600)
+
+        async with asyncio.TaskGroup() as group:
+            group.create_task(ctx.step("try", busy))
 
     async def main():
         long, later = await app.submit(nap, 3600), await app.submit(put_off)

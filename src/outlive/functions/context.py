@@ -11,9 +11,9 @@ from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, overload
 from msgspec import json
 
 from outlive.functions.codecs import Misfit, result_codec
-from outlive.functions.execution import Execution, Wait
+from outlive.functions.execution import ITEM_COST, READ_COST, Execution, Wait
 from outlive.functions.function import Function, Functions
-from outlive.functions.identity import digest, digest_in
+from outlive.functions.identity import captured, digest, digest_in
 from outlive.functions.threads import Threads
 from outlive.graph import calls, measures
 from outlive.graph.calls import Child
@@ -92,7 +92,10 @@ class Context:
                 f"the step {quoted(name)} has a type that cannot be stored: {error}"
             )
         call = partial(function, *args, **named)  # which also takes a partial's arguments apart
-        known_as = digest("step", name, *call.args, call.keywords or None)
+        given = [*call.args, call.keywords] if call.keywords else list(call.args)
+        if not given and self._execution.in_branch():  # where order alone cannot tell steps apart
+            given = captured(call.func)
+        known_as = digest("step", name, *given)
         body = call if inspect.iscoroutinefunction(call.func) else partial(self._in_thread, call)
         return await self._execution.step(name, known_as, codec, body)
 
@@ -222,7 +225,7 @@ class Context:
                 seed = f"{parent.spec.id} {parent.state.fresh} {key}".encode()
                 task_id = uuid.UUID(bytes=blake2b(seed, digest_size=16).digest(), version=5)
                 specs.append(function.spec(str(task_id), doc, parent=parent.spec.id))
-        execution.children_seen += len(specs)
+        execution.replay_cost += READ_COST + len(specs) * ITEM_COST
         return specs
 
     async def _settled(self, specs: list[Spec], *, or_held: bool) -> dict[str, Child]:
@@ -250,7 +253,9 @@ class Context:
             look = await execution.request("read", calls.look, (execution.record, specs))
             if len(look.children) == len(specs):
                 return look
-        return await execution.request("shape", calls.add_children, (execution.record, specs))
+        look = await execution.request("shape", calls.add_children, (execution.record, specs))
+        execution.on_children()
+        return look
 
 
 _NO_NAMES: Mapping[str, object] = {}

@@ -1,6 +1,7 @@
 """One attempt at a function's task: its steps, its waits, and how it ends."""
 
 import asyncio
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -21,7 +22,7 @@ from outlive.store.contract import Mode
 T = TypeVar("T")
 Item = TypeVar("Item")
 
-# The attempt that the running code belongs to, and where in it.
+# The attempt that the running code belongs to, and where in it. A plain step's thread inherits it.
 current: ContextVar["tuple[Execution, Scope] | None"] = ContextVar("execution", default=None)
 
 STOPPED = Outcome("stopped", "its worker was stopped")
@@ -29,8 +30,9 @@ LOST = Outcome("revoked", "its lease has ended")
 
 _CLEANUP = 5.0  # how long a cancelled function may take to unwind
 _QUIET = 0.05  # how long other branches get to reach their next step before the task is put aside
-_REPLAY_COST = 50e-6  # about what a replay spends on one step or child
-_CHEAP_REPLAY = 100  # steps and children
+_FIRST_LOOK = 0.001
+_CHEAP_REPLAY = 0.005
+ITEM_COST, READ_COST = 50e-6, 500e-6  # roughly, of a replayed step or child, and a read for one
 
 
 class Wait(Struct):
@@ -50,18 +52,20 @@ class Execution:
         record: Record,
         stored: dict[str, str],
         on_end: Callable[["Execution"], None],
+        on_children: Callable[[], None],
     ) -> None:
         self.record = record
         self.stored = stored  # each finished step's value, as JSON, by its key
-        self.children_seen = 0
+        self.replay_cost = 0.0  # seconds that its calls of children would add to a replay
         self.outcome: Outcome | None = None
+        self.on_children = on_children
         self._writer = writer
         self._on_end: Callable[[Execution], None] | None = on_end
-        self._began = time.monotonic()
+        self._began, self.thread = time.monotonic(), threading.get_ident()
         self._timer: asyncio.TimerHandle | None = None
         self._task: asyncio.Task[None] | None = None
         self._watcher: asyncio.Task[None] | None = None
-        self._in_flight: dict[Scope, asyncio.Task[Any] | None] = {}
+        self._in_flight: set[Scope] = set()
         self._waits: dict[asyncio.Future[None], tuple[Wait, Scope]] = {}
         self._requests = 0  # that the store has yet to answer
         self._progress = 0
@@ -99,10 +103,14 @@ class Execution:
         if self.outcome is not None:
             raise asyncio.CancelledError
         self._progress += 1
-        place = current.get()
+        place = _place()
         if place is None or place[0] is not self:
-            raise OutliveError("a Context works only inside the function that it was given to")
+            raise InvalidArguments("use a Context only in its own function, and in no other thread")
         return place[1]
+
+    def in_branch(self) -> bool:
+        """Whether the caller is in an asyncio task that the function made, as `gather` does."""
+        return self.scope().task is not asyncio.current_task()
 
     async def request(self, mode: Mode, operation: Operation[Item, T], item: Item) -> T:
         self._requests += 1
@@ -127,7 +135,7 @@ class Execution:
         if key in self.stored:
             return self.read_back(codec, self.stored[key], f"the step {quoted(name)}")
         inside = Scope(scope, key)
-        self._in_flight[inside] = asyncio.current_task()
+        self._in_flight.add(inside)
         current.set((self, inside))
         try:
             value = await body()
@@ -138,7 +146,7 @@ class Execution:
                 raise RuntimeError(f"the step {quoted(name)} called exit") from error
             raise
         finally:
-            del self._in_flight[inside]
+            self._in_flight.remove(inside)
             self._leave(inside)
         try:
             doc, value = codec.freeze(value)
@@ -197,7 +205,7 @@ class Execution:
         try:
             await woken
         finally:
-            del self._waits[woken]
+            self._waits.pop(woken, None)
 
     def _leave(self, scope: Scope) -> None:
         # The garbage collector may close a coroutine in the midst of some other task.
@@ -215,7 +223,8 @@ class Execution:
             return
         # With no outcome, it was cancelled along with the whole event loop.
         self.outcome = self.outcome or STOPPED
-        for left in (self._timer, self._watcher, *self._waits, *self._in_flight.values()):
+        branches = [scope.task for scope in self._in_flight]
+        for left in (self._timer, self._watcher, *self._waits, *branches):
             if left is not None:
                 left.cancel()
         on_end(self)
@@ -226,9 +235,9 @@ class Execution:
         A task that is dear to replay stays for as long as the replay would take. So a long loop of
         short waits is not replayed once for each.
         """
-        replayed = len(self.stored) + self.children_seen
-        patience = max(quiet, replayed * _REPLAY_COST if replayed > _CHEAP_REPLAY else 0.0)
-        pause, progress, moved = 0.001, self._progress, time.monotonic()
+        cost = self.replay_cost + len(self.stored) * ITEM_COST
+        patience = max(quiet, cost if cost > _CHEAP_REPLAY else 0.0)
+        pause, progress, moved = _FIRST_LOOK, self._progress, time.monotonic()
         while self._waits and self.outcome is None:
             if self._progress != progress or self._is_busy():
                 patience, progress, moved = max(patience, _QUIET), self._progress, time.monotonic()
@@ -236,8 +245,7 @@ class Execution:
                 self.stop(self._aside())
                 break
             await asyncio.sleep(pause)
-            pause = min(pause * 1.5, _QUIET / 2)
-            await self._wake_due()
+            pause = _FIRST_LOOK if await self._wake_due() else min(pause * 1.5, _QUIET / 2)
         self._watcher = None
 
     def _is_busy(self) -> bool:
@@ -249,20 +257,22 @@ class Execution:
                 scope = scope.outer
         return self._requests > 0 or not waiting.issuperset(self._in_flight)
 
-    async def _wake_due(self) -> None:
+    async def _wake_due(self) -> bool:
         children_due = False
         if (wakes_at := self._wakes_at()) is not None:
             try:
                 settled = await self._writer.request("read", calls.settled, self.record)
             except OutliveError:
-                return  # the worker meets the same trouble, and deals with it
+                return False  # the worker meets the same trouble, and deals with it
             children_due = settled >= wakes_at
-        now = self.now()
-        for woken, (wait, _) in self._waits.items():
+        now, before = self.now(), self._progress
+        for woken, (wait, _) in list(self._waits.items()):
             due = children_due if wait.children else wait.until is not None and wait.until <= now
             if due and not woken.done():
                 self._progress += 1
+                del self._waits[woken]
                 woken.set_result(None)
+        return self._progress != before
 
     def _wakes_at(self) -> int | None:
         """When a branch can go on. Of very many branches, when an eighth of them can: each wake
@@ -277,3 +287,14 @@ class Execution:
                 return messages.asking(wait.question)
         until = min((wait.until for wait in waits if wait.until is not None), default=None)
         return Outcome("waiting", waits[0].reason, until=until, wakes_at=self._wakes_at())
+
+
+def running() -> Execution | None:
+    """The attempt whose steps the caller can make."""
+    place = _place()
+    return place[0] if place else None
+
+
+def _place() -> tuple[Execution, Scope] | None:
+    place = current.get()
+    return place if place and place[0].thread == threading.get_ident() else None

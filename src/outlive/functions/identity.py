@@ -3,18 +3,21 @@
 Keys are stored, so a change to how they are made would repeat the steps of unfinished tasks.
 """
 
+import asyncio
 import dataclasses
+import dis
 import heapq
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, deque
+from collections.abc import Mapping, MutableMapping, MutableSequence, MutableSet
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from hashlib import blake2b
-from types import FunctionType
+from types import CodeType, FunctionType, MethodType
 
 import msgspec
 
 _SCALARS = frozenset((str, int, float, bool, type(None)))
+_MUTABLE = (MutableMapping, MutableSequence, MutableSet)
 
 
 class Scope:
@@ -23,10 +26,11 @@ class Scope:
     A replay skips what a finished step did inside, so that must not shift the counts outside it.
     """
 
-    __slots__ = ("_counts", "_prefix", "_unused", "outer")
+    __slots__ = ("_counts", "_prefix", "_unused", "outer", "task")
 
     def __init__(self, outer: "Scope | None" = None, key: str | None = None) -> None:
         self.outer = outer
+        self.task = asyncio.current_task()  # any other that comes here is a branch
         self._prefix = "" if key is None else f"{key}/"
         self._counts: Counter[str] | None = None
         self._unused: dict[str, list[int]] = {}
@@ -60,6 +64,30 @@ def digest(*values: object) -> str:
     return blake2b(text.encode(), digest_size=12).hexdigest()
 
 
+def captured(function: object) -> list[object]:
+    """What stands in for the arguments of a call that has none: defaults, `self`, and variables.
+
+    Variables that it assigns, and lists, dicts and sets, are left out. They are as likely to be
+    where it puts its work, and would then differ on a replay.
+    """
+    found: list[object] = []
+    if isinstance(function, MethodType):
+        found, function = [function.__self__], function.__func__
+    if isinstance(function, FunctionType):
+        found += [function.__defaults__, function.__kwdefaults__]
+        for n in _read_only(function.__code__):
+            with suppress(ValueError):  # it has no value yet
+                value = (function.__closure__ or ())[n].cell_contents
+                found.append(None if isinstance(value, _MUTABLE) else value)
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _read_only(code: CodeType) -> list[int]:
+    assigned = {each.argval for each in dis.get_instructions(code) if each.opname == "STORE_DEREF"}
+    return [n for n, name in enumerate(code.co_freevars) if name not in assigned]
+
+
 def _data(value: object, within: tuple[int, ...]) -> object:
     """Scalars and lists of them. `within` holds the ids of what contains the value."""
     kind = type(value)
@@ -68,7 +96,7 @@ def _data(value: object, within: tuple[int, ...]) -> object:
     if id(value) in within:
         return None
     inner = partial(_data, within=(*within, id(value)))
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | deque):
         return [item if type(item) in _SCALARS else inner(item) for item in value]
     if isinstance(value, set | frozenset):
         return sorted(map(inner, value), key=ascii)
@@ -80,7 +108,7 @@ def _data(value: object, within: tuple[int, ...]) -> object:
     for scalar in (str, int, float):
         if isinstance(value, scalar):
             return ["scalar", scalar.__repr__(value)]
-    if hasattr(kind, "__fspath__"):
+    if kind is range or hasattr(kind, "__fspath__"):
         return str(value)
     with suppress(TypeError, ValueError):  # dates, UUIDs, decimals, bytes and enums
         return msgspec.to_builtins(value)

@@ -155,7 +155,7 @@ class Worker:
 
     def _start(self, granted: _Granted) -> None:
         record = granted.lease.record
-        execution = Execution(self._writer, record, granted.stored, self._ended)
+        execution = Execution(self._writer, record, granted.stored, self._ended, self.poke)
         self._running.add(execution)
         if _runs_alone(record.state):
             self._alone = execution
@@ -173,11 +173,11 @@ class Worker:
             value = await function.body(context, **arguments)
         except (KeyboardInterrupt, GeneratorExit):
             raise
-        except Later as later:
-            return put_off(later, execution.now())
         except BaseException as error:  # such as SystemExit, which would end every other task too
             if execution.outcome or self.task.cancelling():  # perhaps the whole loop is ending
                 return STOPPED
+            if later := _later_in(error):
+                return put_off(later, execution.now())
             _log.exception("task %r failed", spec.name)
             return failure(error)
         try:
@@ -291,6 +291,16 @@ class Worker:
         if lost := {which for which, state in pairs if not isinstance(state, State)}:
             with suppress(RuntimeError):  # the loop has been closed
                 self._loop.call_soon_threadsafe(self._cancel, lost)
+
+
+def _later_in(error: BaseException) -> Later | None:
+    """A TaskGroup wraps what its tasks raise."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error if isinstance(error, Later) else None
+    found = [later for each in error.exceptions if (later := _later_in(each))]
+    return (
+        max(found, key=lambda later: later.seconds) if len(found) == len(error.exceptions) else None
+    )
 
 
 def _which(record: Record) -> tuple[int, int]:

@@ -24,12 +24,13 @@ Operation = Callable[[Tx, list[Item]], Sequence[Answer | Exception]]
 _MODES: tuple[Mode, ...] = ("read", "lease", "write", "shape")  # each allows all before it
 _MOST_REQUESTS = 2000  # in one commit, so that other writers and the leases get their turn
 _RETRY_AFTER = 0.2
+_WARN_EVERY = 60.0
 _IDLE_EXIT = 1.0
 _log = logging.getLogger("outlive")
 
 
 class _Request:
-    __slots__ = ("answer", "future", "item", "mode", "operation", "patient")
+    __slots__ = ("answer", "future", "item", "mode", "operation", "patient", "refused")
 
     def __init__(
         self, mode: Mode, operation: Operation[Any, Any], item: object, patient: bool
@@ -37,6 +38,7 @@ class _Request:
         self.mode, self.operation, self.item, self.patient = mode, operation, item, patient
         self.future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self.answer: object = None
+        self.refused: float | None = None  # when the store first failed it
 
 
 class Writer:
@@ -47,7 +49,7 @@ class Writer:
         self._requests: queue.SimpleQueue[_Request] = queue.SimpleQueue()
         self._mutex = threading.Lock()
         self._thread: threading.Thread | None = None
-        self._failing_since: float | None = None
+        self._next_warning = 0.0
         # Called between commits, whatever the event loop is doing. Each says when to call again.
         self.chores: list[Callable[[], float]] = []
 
@@ -91,11 +93,8 @@ class Writer:
     def _commit(self, batch: list[_Request]) -> list[_Request]:
         """Returns the requests that are to be tried again."""
         mode = max({request.mode for request in batch}, key=_MODES.index)
-        again = []
         try:
             self._session.run(mode, _carry_out, batch)
-            if mode != "read":
-                self._failing_since = None
         except Exception as error:
             # One request's refusal must not fail the others. Nor must a damaged task file, which
             # does not stop a step from being saved.
@@ -103,23 +102,25 @@ class Writer:
             if len(batch) > 1 and not shared:
                 half = len(batch) // 2
                 return self._commit(batch[:half]) + self._commit(batch[half:])
-            if any(request.patient for request in batch) and self._may_pass(error):
-                again = [request for request in batch if request.patient]
-                batch = [request for request in batch if not request.patient]
+            again, failed = list[_Request](), list[_Request]()
             for request in batch:
                 request.answer = error
+                (again if self._outwaits(request, error) else failed).append(request)
+            _reply(failed)
+            return again
         _reply(batch)
-        return again
+        return []
 
-    def _may_pass(self, error: Exception) -> bool:
-        if isinstance(error, GraphMoved) or not isinstance(
-            error, TaskStorageError | TaskGraphError
-        ):
+    def _outwaits(self, request: _Request, error: Exception) -> bool:
+        may_pass = isinstance(error, TaskStorageError | TaskGraphError)
+        if not (request.patient and may_pass) or isinstance(error, GraphMoved):
             return False
-        if self._failing_since is None:
-            self._failing_since = time.monotonic()
+        now = time.monotonic()
+        if now >= self._next_warning:
+            self._next_warning = now + _WARN_EVERY
             _log.warning("waiting for the store: %s", error)
-        return time.monotonic() - self._failing_since < PATIENCE
+        request.refused = request.refused or now
+        return now - request.refused < PATIENCE
 
 
 def _carry_out(tx: Tx, batch: list[_Request]) -> None:
