@@ -37,8 +37,9 @@ def scratch():
     """A folder on a real disk: on a tmpfs, a sync costs nothing and every figure would flatter."""
     parent = HERE.parent / "build"
     parent.mkdir(exist_ok=True)
+    os.environ["GIT_CEILING_DIRECTORIES"] = str(parent)  # or commands find the checkout's graph
     with tempfile.TemporaryDirectory(dir=parent) as folder:
-        (Path(folder) / "outlive.toml").touch()  # or commands would find the checkout's workspace
+        (Path(folder) / "outlive.toml").touch()
         yield Path(folder)
 
 

@@ -20,7 +20,7 @@ def no_ops():
             fill(folder, "sqlite", NO_OPS, command="true")
             return seconds([OUTLIVE, "run", "--workers", WORKERS], folder)
 
-    xargs = f"seq {NO_OPS} | xargs -P {WORKERS} -n 1 sh -c true"
+    xargs = f"seq {NO_OPS} | xargs -P {WORKERS} -n 1 bash -e -o pipefail -c true"
     took = medians({"outlive run": ours, "xargs -P": lambda: seconds(["sh", "-c", xargs])})
     for name, value in took.items():
         report(f"{NO_OPS:,} no-op commands: {name}", value, "s")

@@ -23,7 +23,7 @@ class Rescuer:
 
     def run(self) -> None:
         session = self._graph.session
-        with closing(session.store.listen()) as listener:
+        with closing(session.store.listen(deaf_to="scheduler")) as listener:
             while not self._stop.is_set():
                 wait = LONGEST_WAIT
                 with suppress(*STORE_TROUBLE):  # the scheduler reports it
