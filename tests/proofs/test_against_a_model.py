@@ -98,6 +98,8 @@ class Model:
         free = [
             j for j in self.jobs if j.phase(now) in ("ready", "requeued") and (j.due or 0) <= now
         ]
+        for job in free:  # a wait that was seen to end stays over, whatever the clock does next
+            job.due = job.due and 0.0
         return max(free, key=lambda job: job.priority, default=None)
 
     def finish(self, job, owner):
@@ -254,7 +256,8 @@ class Machine(RuleBasedStateMachine):
 
         def modelled():
             self.model.requeue()
-            need(job.status != "completed" and (job.held or act != "retry"), "task_invalid_state")
+            waits = job.held or job.due is not None
+            need(job.status != "completed" and (waits or act != "retry"), "task_invalid_state")
             if act == "skip":
                 job.finish("user")
             elif act == "hold":
@@ -273,9 +276,12 @@ class Machine(RuleBasedStateMachine):
         def modelled():
             need(blocker is not job and blocker not in job.blockers, "task_graph_error")
             self.model.requeue()
-            need(job.phase(self.clock()) not in ("done", "running"), "task_invalid_state")
+            claimed = job.phase(self.clock()) == "running" and job.expires is None
+            need(job.status != "completed" and not claimed, "task_invalid_state")
             need(not blocker.waits_for(job), "task_graph_error")
             job.blockers = blockers
+            if job.blocked:
+                job.end_lease(held=job.manual)
 
         self.both(
             lambda: self.graph.edit(job.id, blocked_by=[b.id for b in blockers]) and None, modelled

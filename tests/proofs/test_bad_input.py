@@ -93,7 +93,7 @@ def calls(graph, lease, agent):
     good = {"task_id": MINE, "owner": "alice", "subject": "s", "reference": "mine", "state": None}
     good |= {"claim": lease.claim, "agent_id": agent, "dead_id": agent, "items": []}
     recovery, spawner = Recovery(graph), EvolutionAwareSpawner(graph.agents)
-    inner = {"terms", "grant", "check_person", "close", "work", "check", "recover_next"}
+    inner = {"terms", "grant", "check_person", "close", "work", "check", "recover_next", "start"}
     inner |= {"requeue_expired_leases"}  # these take a runtime's own objects, or commit themselves
     for target in (graph, graph.agents, lease, recovery, spawner):
         if target is graph.agents:

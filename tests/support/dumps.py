@@ -9,7 +9,7 @@ from outlive.recovery import Recovery
 
 TABLES = {
     "tasks": "seq, id, key, parent, doc",
-    "states": "seq, priority, lane, plan, stage, CASE stage WHEN 'requeued' THEN 0 ELSE due END, holder, doc",
+    "states": "seq, priority, lane, plan, stage, due, holder, doc",
     "edges": "blocker, task",
     "payloads": "task, name, doc",
     "events": "seq, time, kind, task, task_id, epoch, actor, doc",

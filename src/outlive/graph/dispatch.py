@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from outlive.graph import leases
 from outlive.graph.heartbeat import Heartbeat
 from outlive.graph.limits import Allowance
+from outlive.model import rules
 from outlive.model.errors import SpawnDisabled, SpawnLimitReached
 from outlive.model.state import Outcome, Record, Stage, State, Want
 from outlive.store.ledger import Queue
@@ -138,7 +139,7 @@ def _sources(tx: Tx, want: Want, stages: tuple[Stage, ...]) -> list[_Source]:
     queues, now = tx.ledger.queues(*stages), tx.now()
     sources = _wanted([queue for queue in queues if queue.due <= now], want)
     if requeued := [queue for queue, _ in sources if queue.stage == "requeued"]:
-        tx.ledger.end_waits(requeued, now)
+        tx.ledger.save([rules.end_wait(state) for state in tx.ledger.waits_over(requeued, now)])
     return sources
 
 

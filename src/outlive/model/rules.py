@@ -198,7 +198,11 @@ def settle(parent: State, children: int) -> State:
     parent = replace(parent, settled=parent.settled + children)
     if parent.wakes_at is None or parent.settled < parent.wakes_at:
         return parent
-    return replace(parent, wakes_at=None, not_before=0.0)
+    return end_wait(parent)
+
+
+def end_wait(state: State) -> State:
+    return replace(state, wakes_at=None, not_before=0.0)
 
 
 def is_charged(state: State, outcome: Outcome) -> bool:

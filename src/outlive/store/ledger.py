@@ -224,16 +224,15 @@ class Ledger:
         rows = self.db.later(*_front(queue, among, limit, lock=True))
         return lambda: _decoded(rows())
 
-    def end_waits(self, queues: Sequence[Queue], now: float) -> None:
-        """Let the requeued tasks whose time has come join the front of their queues."""
-        over = self.db.rows(
-            "SELECT seq FROM states WHERE stage = 'requeued' AND lane IN ? AND due > 0 AND due <= ?"
+    def waits_over(self, queues: Sequence[Queue], now: float) -> list[State]:
+        """Requeued tasks whose time has come. Once that is saved, they are at a queue's front."""
+        rows = self.db.rows(
+            "SELECT doc FROM states WHERE stage = 'requeued' AND lane IN ? AND due > 0 AND due <= ?"
             " FOR UPDATE SKIP LOCKED",
             [queue.stored for queue in queues],
             now,
         )
-        if over:
-            self.db.update("states", "due", [(0.0, seq) for (seq,) in over])
+        return [_state(doc) for (doc,) in rows]
 
     def first_due(self, queue: Queue, among: tuple[int, ...]) -> float | None:
         sql = "SELECT min(due) FROM states WHERE stage = ? AND lane = ? AND seq IN ?"

@@ -7,7 +7,7 @@ CREATE TABLE new_states (
     lane TEXT NOT NULL,  -- Lane
     plan TEXT NOT NULL,
     stage TEXT NOT NULL,
-    due REAL NOT NULL,  -- when the lease expires or the wait ends; 0 once a taker has seen it end
+    due REAL NOT NULL,  -- when the lease expires or the wait ends
     holder TEXT NOT NULL,
     doc TEXT NOT NULL  -- State
 );
