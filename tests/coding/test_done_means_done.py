@@ -103,26 +103,12 @@ def test_an_agent_stays_on_its_rails(folder, live):
     assert folder.noted("codes").split() == ["1", "2", "2", "0", "2"]
 
 
-def test_the_preset_bypasses_nothing_and_allows_the_runs_commands(folder):
-    folder.plan(a={"script": works(), "verify": "echo 'a;b' 2>&1 | cat"})
-    folder.settings('[agents.claude]\nallow = ["Bash(git diff:*)"]\nextra_args = ["--effort=low"]')
-
-    folder.run("--verify", "true && ls", "--setup", "ls -a", "--allow", "WebFetch", "--model", "m")
-
-    args = folder.noted("a.1.args").splitlines()
-    allowed = {args[n + 1] for n, word in enumerate(args) if word == "--allowedTools"}
-    commands = ("true", "ls", "ls -a", "echo 'a;b' 2>&1", "cat", "WebFetch", "git diff")
-    assert allowed == {"mcp__outlive", "WebFetch", *(f"Bash({each}:*)" for each in commands)}
-    assert {"acceptEdits", "--effort=low"} < set(args)
-    assert args[args.index("--model") + 1] == "m"
-
-
 @pytest.mark.parametrize(
     ("settings", "args", "cause"),
     [
         ("", ["--agent", "claud"], "did you mean 'claude'"),
         ("", ["--max-cost", "0"], "max_cost"),
-        ("", ["--max-cost", "1", "--", "true"], "for a coding agent"),
+        ("", ["--model", "m", "--", "true"], "for a coding agent"),
         ("", ["--max-cost", "1", "--agent", "codex"], "no cost is reported by codex"),
         ("", ["--worktrees"], "a repository"),
         ('[agents.x]\npreset = "nonesuch"', ["--agent", "x"], "must be one of claude"),

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from outlive.landing.integration import branch_for
+from outlive.landing.branch import branch_for
 from support import wait_until
 from support.coding import AFTER_A_LANDS, works
 from support.runs import finish, outcomes, shown

@@ -141,4 +141,6 @@ class Project:
         return self.git("show", f"{branch}:{name}")
 
     def worktrees(self):
-        return sorted(p for p in self.root.glob(".agent_tutorial/worktrees/*") if p.is_dir())
+        """Those of tasks."""
+        found = self.stage.glob(".local/state/outlive/*/*")
+        return sorted(p for p in found if p.is_dir() and not p.name.startswith("queue-"))

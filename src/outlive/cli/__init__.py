@@ -26,8 +26,13 @@ GROUPS = {
         "plan": "plan",
         "run": "run",
         "status": "status",
+        "review": "review",
         "answer": "questions",
         "stop": "stop",
+    },
+    "In the morning": {
+        "redo": "steering",
+        **dict.fromkeys(("reject", "land", "sync"), "decisions"),
     },
     "Watching": {
         "board": "board",
@@ -42,7 +47,7 @@ GROUPS = {
     "Changing tasks": {
         "load": "load",
         "add": "tasks",
-        **dict.fromkeys(("edit", "retry", "redo", "hold", "skip", "remove"), "steering"),
+        **dict.fromkeys(("edit", "retry", "hold", "skip", "remove"), "steering"),
     },
     "Working on a task, as an agent or a script": {
         "ready": "tasks",

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import click
 
 from outlive.cli.text import COLOURS, duration, name_of, one_line, plural
+from outlive.landing.review import Unmerged
 from outlive.run.report import Row
 
 _MOST_ROWS = 100
@@ -19,7 +20,7 @@ def table_lines(rows: list[Row]) -> Iterable[str]:
     for row in shown:
         task = row.task
         name = name_of(task) if task.key else f"{name_of(task)} {one_line(task.subject, 40)}"
-        table.append([name, task.phase, (row.commit or "-")[:8], *_sums([row])])
+        table.append([name, task.label or task.phase, (row.commit or "-")[:8], *_sums([row])])
     table.append([f"all {len(rows):,}", "", "", *_sums(rows)])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     yield ""
@@ -30,19 +31,33 @@ def table_lines(rows: list[Row]) -> Iterable[str]:
         ]
         if 0 < number < len(table) - 1:
             padded[1] = click.style(padded[1], fg=COLOURS[shown[number - 1].task.phase])
+            padded += [click.style(flag, fg="yellow") for flag in shown[number - 1].flags]
         yield "  ".join(padded)
 
 
-def branch_lines(rows: list[Row], unmerged: dict[str, int]) -> Iterable[str]:
+def branch_lines(rows: list[Row], unmerged: list[Unmerged]) -> Iterable[str]:
+    if flagged := [row for row in rows if row.findings and row.task.phase == "done"]:
+        yield "\n" + click.style("Flagged", fg="yellow", bold=True)
+        for row in flagged[:_MOST_ROWS]:
+            for flag in row.findings:
+                yield f"  {name_of(row.task)} ({flag.name}): {one_line(flag.detail, 300)}"
     if kept := [row for row in rows if row.worktree]:
         yield "\nWorktrees that are kept:"
         for row in kept[:_MOST_ROWS]:
             yield f"  {name_of(row.task)}: {one_line(row.worktree or '', 500)}"
-    for branch, count in unmerged.items():
-        commits = plural(count, "commit")
-        yield f"\n{commits} on {one_line(branch, 300)}. To review and merge:"
-        yield f"  $ git log -p {one_line(shlex.quote(f'HEAD..{branch}'), 400)}"
-        yield f"  $ git merge {one_line(shlex.quote(branch), 400)}"
+    yield from merge_lines(unmerged)
+
+
+def merge_lines(unmerged: list[Unmerged], *, reviewed: bool = False) -> Iterable[str]:
+    for each in unmerged:
+        commits = f"{plural(each.commits, 'commit')} on {one_line(each.branch, 300)}"
+        if reviewed:
+            yield f"\n{commits}. `outlive review TASK` shows a diff. To merge them:"
+        else:
+            plan = ["--plan", each.plan] if each.plan else []
+            yield f"\n{commits}. To review and merge:"
+            yield f"  $ {one_line(shlex.join(['outlive', 'review', *plan]), 600)}"
+        yield f"  $ {one_line(each.merge, 1000)}"
 
 
 def _sums(rows: list[Row]) -> list[str]:

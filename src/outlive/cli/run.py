@@ -16,6 +16,7 @@ from outlive.cli.progress import Progress
 from outlive.cli.report import branch_lines, table_lines
 from outlive.cli.status import counts_line, unfinished_lines
 from outlive.cli.text import one_line, printable
+from outlive.landing import review
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
 from outlive.model.wording import duration, plural
@@ -160,7 +161,8 @@ def run_command(
     def lines() -> Iterable[str]:
         yield from table_lines(rows)
         yield from _summary(now, progress, stopped, reason, file)
-        yield from branch_lines(rows, report.unmerged(rows, run.setups[plan].settings.cwd))
+        plans = {row.plan for row in rows if row.branch}
+        yield from branch_lines(rows, review.unmerged(graph, plans, call.checkout) if plans else [])
 
     call.answer(summary, lines)
     return 1 if now.left else 0

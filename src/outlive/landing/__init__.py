@@ -1,18 +1,34 @@
-"""A git worktree for each task, and one branch on which their work lands.
+"""A git worktree for each task, and one branch for each plan, on which checked work lands.
 
-git           running git under the guardian, and making what it wrote durable
-integration   the branch, here or on a remote
-opening       what a run does before its first attempt
-worktree      one task's folder and branch
-marks         the files that say what state it is in
-submodules    what git does not do for them
-ignored       files that git ignores, and so would be lost
-delivery      from the worker's last word to one commit, exactly once
+A task's way
+delivery       prepare its worktree, have its work checked, land it, clean up
+progress       what the ledger keeps of that, so that a successor carries on
+blockers       the landed work that it must start on top of
+gate           the rules, its own check and the reviewer
+rules          the flags that an agent's change can get; protection: what defines the checks
+stash          an agent's use of the user's stash
+
+The queue
+queue          attempts wait here; when a batch starts, who is blamed, when it pauses
+turn           the lock that the queues of a repository share
+batch          stack, check once, land in one move
+search         finding the change at fault
+reservations   the files of a task that is resolving a conflict
+verifier       the plan's check, in a clean worktree; checks: running any check
+chores         what `reject` and `sync` put through it
+
+Git
+opening        the parts that a plan's attempts share
+repository     the user's repository; branch: a plan's, here or on a remote
+changes        merging without a worktree; trailers: which task made a commit
+worktree       a worktree's folder; state_files: what state it is in
+work           its one commit, and its conflicts
+setup          the plan's `setup`; submodules: what git does not do for them
+cleanup        removing it, and saving what git ignores
+git            running git, and syncing what it wrote
+
+For people
+review         what each task did; leftovers: what `prune` may remove
 
 Git is killed with its supervisor, so each step can be cut off anywhere and done again.
 """
-
-from outlive.landing.delivery import Delivery
-from outlive.landing.integration import Integration
-
-__all__ = ["Delivery", "Integration"]

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from outlive.attempt import Attempt
 from outlive.attempt.endings import unsuccessful
 from outlive.model.state import Outcome
 from outlive.model.task import Spec
@@ -11,25 +10,23 @@ from outlive.settings import RunSettings
 
 
 class Checks:
-    """With `capped`, a check that a landing waits for may not fall silent for long."""
+    """With `capped`, a check that is no task's own keeps to the limits for coding agents."""
 
     def __init__(self, settings: RunSettings, *, capped: bool = False) -> None:
         self._settings, self._capped = settings, capped
-        self.setup = settings.setup
+        self.setup, self.plans = settings.setup, settings.verify
+        self.identity = [settings.script(each or "") for each in (self.setup, self.plans)]
 
-    def of(self, spec: Spec, *, lands: bool = False) -> list[str]:
-        """The plan's check is for its agent's work, and for whatever changes its branch."""
-        plans = self._settings.verify if lands or not spec.command else None
+    def of(self, spec: Spec) -> list[str]:
+        """What a task must pass in place. The plan's check is for its agent's work."""
+        plans = None if spec.command else self.plans
         return list(dict.fromkeys(filter(None, (spec.verify, plans))))
 
-    def verify(self, attempt: Attempt, folder: str, *, lands: bool = False) -> Outcome | None:
-        """How the attempt ends, unless every check passes."""
-        if lands and self._capped:
-            attempt.job.idle = self._settings.idle_timeout
-        for command in self.of(attempt.spec, lands=lands):
-            if ending := self.run(attempt.job, "verify", command, folder):
-                return ending
-        return None
+    def limit(self, job: Job) -> None:
+        """Every landing waits behind the plan's check, so it may not hang for ever."""
+        job.restart_timeout()
+        job.timeout = self._settings.timeout
+        job.idle = self._settings.idle_timeout if self._capped else None
 
     def run(self, job: Job, step: str, command: str, folder: str) -> Outcome | None:
         """The reason has the end of the output, which an agent's next attempt needs to see."""

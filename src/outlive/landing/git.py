@@ -1,8 +1,9 @@
-"""Running git as part of a job."""
+"""Running git as part of a job, and making what it wrote durable."""
 
 import os
+import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
@@ -24,14 +25,17 @@ _SETTINGS = (
     "push.gpgSign=false",
     "gc.auto=0",  # it would be killed halfway
     "maintenance.auto=false",
-    "merge.verifySignatures=false",
+    "log.showSignature=false",
+    "merge.directoryRenames=false",  # a file lands at the path that the gate saw
     "rerere.enabled=false",
     "submodule.recurse=false",
 )
+_GIT = ("git", *(word for setting in _SETTINGS for word in ("-c", setting)))
 _ENV = {"LC_ALL": "C", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 _SLOWEST_REMOTE = 600.0
 _STALE_LOCK = 1.5  # git holds a ref's lock for a moment, and waits longer than this for one
 _ABSENT = (FileNotFoundError, NotADirectoryError)  # with reftables, refs/heads is a file
+_MOST_LISTED = 10
 
 
 class Answer(Struct, frozen=True):
@@ -50,20 +54,27 @@ class Git:
     def __init__(self, job: Job, folder: str, options: Sequence[str] = ()) -> None:
         self.job, self.folder, self._options = job, folder, options
 
-    def __call__(self, *args: str, ending: Ending = "gave_up", stdin: str | None = None) -> str:
+    def __call__(
+        self,
+        *args: str,
+        ending: Ending = "gave_up",
+        stdin: str | bytes | None = None,
+        env: Mapping[str, str] = {},
+    ) -> str:
         """Its output. If it fails, the attempt has this `ending`."""
-        answer = self.ask(*args, stdin=stdin)
+        answer = self.ask(*args, stdin=stdin, env=env)
         if answer.code:
             raise failure(args[0], answer, ending)
         return answer.out.removesuffix("\n")
 
-    def ask(self, *args: str, stdin: str | None = None) -> Answer:
+    def ask(
+        self, *args: str, stdin: str | bytes | None = None, env: Mapping[str, str] = {}
+    ) -> Answer:
         out = bytearray()
-        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
         exit = self.job.run(
-            ["git", *settings, *self._options, *args],
+            [*_GIT, *self._options, *args],
             cwd=self.folder,
-            env=_ENV,
+            env={**_ENV, **env},
             stdin=stdin,
             idle=_SLOWEST_REMOTE if args[0] in ("ls-remote", "fetch", "push") else None,
             timed=False,
@@ -78,8 +89,19 @@ class Git:
         """From a command that was given -z."""
         return self(*args).split("\0")[:-1]
 
+    def blob(self, name: str) -> bytes:
+        """Empty if there is none."""
+        return os.fsencode(self.ask("cat-file", "blob", name).out)
+
+    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        """A commit that no branch has yet."""
+        return self("commit-tree", tree, *(w for p in parents for w in ("-p", p)), stdin=message)
+
     def commit_of(self, name: str) -> str | None:
         return self.ask("rev-parse", "--verify", "-q", f"{name}^{{commit}}").out.strip() or None
+
+    def tree_of(self, commit: str) -> str:
+        return self("rev-parse", f"{commit}^{{tree}}")
 
     def contains(self, tip: str, commit: str) -> bool:
         if tip == commit:
@@ -90,9 +112,30 @@ class Git:
         return answer.code == 0
 
 
+def read_git(folder: str, *args: str, stdin: str = "", env: Mapping[str, str] = {}) -> str | None:
+    """For a command that a person waits for, outside any run. None if it fails."""
+    try:
+        done = subprocess.run(
+            [*_GIT, *args],
+            cwd=folder,
+            env={**os.environ, **_ENV, **env},
+            input=os.fsencode(stdin),
+            capture_output=True,
+        )
+    except OSError:
+        return None
+    return None if done.returncode else os.fsdecode(done.stdout)
+
+
 def failure(command: str, answer: Answer, ending: Ending = "gave_up") -> GitFailed:
     said = storable(answer.err or answer.out, 2000)
     return GitFailed(Outcome(ending, f"git {command} failed: {said}"))
+
+
+def listed(names: Sequence[str], most: int = _MOST_LISTED) -> str:
+    """Paths, for a sentence. Git allows any bytes in one."""
+    shown = ", ".join(name if name.isprintable() else ascii(name) for name in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def break_lock(path: str, age: float = _STALE_LOCK) -> None:
@@ -104,9 +147,9 @@ def break_lock(path: str, age: float = _STALE_LOCK) -> None:
 
 def sync_objects(git: Git, common: str, *revisions: str) -> None:
     """Git syncs no folder, nor an object that some other git, with other settings, wrote first."""
-    listed = git("rev-list", "--objects", "--no-object-names", *revisions).split()
+    names = git("rev-list", "--objects", "--no-object-names", *revisions).split()
     objects = os.path.join(common, "objects")
-    files = [os.path.join(objects, name[:2], name[2:]) for name in listed]
+    files = [os.path.join(objects, name[:2], name[2:]) for name in names]
     sync_all([*files, *{os.path.dirname(file) for file in files}, f"{objects}/pack", objects])
 
 

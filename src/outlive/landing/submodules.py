@@ -2,29 +2,28 @@
 
 from pathlib import Path
 
+from outlive.landing.changes import SUBMODULE
 from outlive.landing.git import Git
 
-MODE = "160000"
 
-
-def follow(git: Git, folder: str) -> None:
+def follow(git: Git) -> None:
     """Check out what the pointers name, or the next commit would move them back."""
-    if present := [name for name in _names(git, folder) if Path(folder, name, ".git").exists()]:
+    if present := [name for name in _names(git) if Path(git.folder, name, ".git").exists()]:
         paths = [f":(literal){name}" for name in present]
         git("submodule", "update", "--checkout", "--recursive", "--", *paths, ending="failed")
 
 
-def filled(git: Git, folder: str) -> list[str]:
+def filled(git: Git) -> list[str]:
     """Those that are not checked out, but have files in their folder. Git does not see them."""
     return [
         name
-        for name in _names(git, folder)
-        if any(Path(folder, name).glob("*")) and not Path(folder, name, ".git").exists()
+        for name in _names(git)
+        if any(Path(git.folder, name).glob("*")) and not Path(git.folder, name, ".git").exists()
     ]
 
 
-def _names(git: Git, folder: str) -> list[str]:
-    if not Path(folder, ".gitmodules").exists():
+def _names(git: Git) -> list[str]:
+    if not Path(git.folder, ".gitmodules").exists():
         return []
     entries = git.names("ls-files", "-z", "--stage")
-    return [entry.partition("\t")[2] for entry in entries if entry.startswith(MODE)]
+    return [entry.partition("\t")[2] for entry in entries if entry.startswith(SUBMODULE)]

@@ -93,7 +93,7 @@ class Run:
 
     @property
     def branches(self) -> list[str]:
-        return [p.integration.branch for _, _, p in self._opened if p.integration]
+        return [pipeline.branch for _, _, pipeline in self._opened if pipeline.branch]
 
     def why_not(self, spec: Spec) -> str | None:
         """Why this run can never take a task, if it cannot."""
@@ -184,9 +184,8 @@ class Run:
         setup = self.setups[plan] = self.setups.get(plan) or self._set_up(plan)
         for line in setup.resolved.notices if request.only is None else ():
             notice(line if plan in (None, request.plan) else f"{plan}: {line}")
-        preflight = Preflight(
-            graph, site, plan, setup.settings, notice, coding=setup.coding, watch=request.watch
-        )
+        about = {"coding": setup.coding, "watch": request.watch}
+        preflight = Preflight(graph, site, plan, setup.settings, setup.reviewer, notice, **about)
         inputs = [os.path.join(request.checkout, SETTINGS_FILE), *filter(None, [request.file])]
         record, pipeline = setup.resolved.record, None
         if setup.settings.worktrees:
@@ -194,10 +193,11 @@ class Run:
         # First, or a bare run after a kill during the base check would go on without the check.
         earlier = graph.session.run("lease", store_settings, plan, record)
         try:
-            setup.check_cost_cap(notice)
-            setup.prepare(site, notice)
-            if setup.coding or setup.reviewer or setup.settings.max_cost:
-                graph.session.run("lease", setup.budget.open_tab)
+            if request.only is None:  # else no agent is run, and nothing is spent
+                setup.check_cost_cap(notice)
+                setup.prepare(site, notice)
+                if setup.coding or setup.reviewer or setup.settings.max_cost:
+                    graph.session.run("lease", setup.budget.open_tab)
             pipeline = preflight.open(setup.budget, inputs)
             self._opened.append((setup, preflight, pipeline))
         except Halt as halt:
@@ -214,7 +214,9 @@ class Run:
         for setup, preflight, pipeline in self._opened:
             finished = self._is_finished(setup.plan)
             preflight.close(pipeline, finished=finished)
-            if not any(other.plan in (None, setup.plan) for other in others):
+            if not (
+                self._request.only or any(other.plan in (None, setup.plan) for other in others)
+            ):
                 run("lease", setup.budget.close_tab)
             if finished and setup.plan is None:  # the next such tasks may be another job
                 run("lease", PLAN_SETTINGS.drop, "")

@@ -1,0 +1,106 @@
+"""A task never starts on a tree that lacks its blockers' landed work."""
+
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from outlive.attempt import Ended
+from outlive.landing import changes, trailers
+from outlive.landing.changes import Change
+from outlive.landing.git import Git
+from outlive.model.state import Outcome, Record
+from outlive.model.task import Spec
+from outlive.store.session import Tx
+
+
+class Needed(Struct, frozen=True):
+    """A blocker's landed work."""
+
+    blocker: Spec
+    commit: str
+    branch: str
+    through: str  # the task's own blocker that leads to it
+    rejected: bool = False
+
+
+class Blockers:
+    """One that landed nothing, such as a milestone, stands for those that it waited for."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, set[str]] = {}  # so that a chain of those is walked only once
+
+    def needed(self, tx: Tx, spec: Spec) -> list[Needed]:
+        needed, seen = [], set(spec.blocked_by)
+        level = dict.fromkeys(spec.blocked_by, "")
+        while level:
+            below: dict[str, str] = {}
+            for record in tx.ledger.find(level).values():
+                blocker, through = record.spec, level[record.spec.id] or record.spec.name
+                facts = completion_facts(tx, record)
+                if commit := facts.get("commit"):
+                    rejected = record.state.rejected
+                    if not (rejected and record.state.redone_by):
+                        needed.append(Needed(blocker, commit, facts["branch"], through, rejected))
+                else:
+                    further = self._found.get(blocker.id, blocker.blocked_by)
+                    below |= {each: through for each in further if each not in seen}
+            seen.update(below)
+            level = below
+        self._found[spec.id] = {each.blocker.id for each in needed}
+        return needed
+
+
+def completion_facts(tx: Tx, record: Record) -> dict[str, Any]:
+    """What its last attempt left in the history: `commit`, `branch`, `flags` and so on."""
+    events = tx.ledger.history(record.state, checkpoints=False) if record.state.attempts else []
+    return next((event.data for event in reversed(events) if event.kind == "completed"), {})
+
+
+def lacking(git: Git, tip: str, needed: Sequence[Needed]) -> list[Needed]:
+    if has_all(git, tip, needed):
+        return []
+    return [each for each in needed if not has(git, tip, each)]
+
+
+def has_all(git: Git, tip: str, needed: Sequence[Needed]) -> bool:
+    """By ancestry alone, in one call."""
+    if not (commits := {each.commit for each in needed} - {tip}):
+        return True
+    answer = git.ask("rev-list", "-1", "--stdin", stdin="\n".join([*commits, f"^{tip}", ""]))
+    return not (answer.code or answer.out)
+
+
+def has(git: Git, tip: str, work: Needed) -> bool:
+    """By ancestry, by its trailer, or else by content, as after a squash."""
+    if not git.commit_of(work.commit):
+        return work.blocker.id in trailers.landed_in(git, tip)
+    if trailers.find(git, tip, work.blocker.id, work.commit):
+        return True
+    merged = changes.merge(git, Change(work.commit, f"{work.commit}^"), tip)
+    return merged == changes.Merged(git.tree_of(tip))
+
+
+def question(spec: Spec, work: Needed, problem: str, remedy: str) -> Ended:
+    task, through = shlex.quote(spec.name), shlex.quote(work.through)
+    reason = (
+        f"it needs the work of {work.blocker.name}, {problem}. {remedy}, or go on without it: "
+        f"`outlive edit {task} --not-after {through}`. Then `outlive retry {task}`"
+    )
+    return Ended(Outcome("parked", reason, repeats_nothing=True))
+
+
+def redo_advice(work: Needed) -> str:
+    return f"Have it done again with `outlive redo {shlex.quote(work.blocker.name)}`"
+
+
+def require_in_checkout(git: Git, spec: Spec, needed: Sequence[Needed]) -> None:
+    """For a task that has no worktree, and works on the user's own files."""
+    for work in needed:
+        if work.rejected:
+            raise question(spec, work, "which was rejected", redo_advice(work))
+    head = git.commit_of("HEAD") if needed else None
+    for work in lacking(git, head, needed) if head else ():
+        merge = f"Merge it with `git merge {shlex.quote(work.branch)}`"
+        raise question(spec, work, f"which is on {work.branch} and not in your checkout", merge)

@@ -1,0 +1,243 @@
+"""What each task did, for a person to read. It changes nothing, and needs no run."""
+
+import os
+import shlex
+import shutil
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, convert, field, json
+from msgspec.structs import astuple, replace
+
+from outlive.graph import Graph
+from outlive.graph.views import Entry, TaskView
+from outlive.landing.branch import branch_for
+from outlive.landing.git import read_git
+from outlive.landing.state_files import StateFiles
+from outlive.landing.worktree import find_worktree, name_for
+from outlive.model.state import HoldKind
+from outlive.model.task import Spec
+from outlive.store.finding import git_folder_of
+from outlive.store.records.coding import Usage
+from outlive.store.records.landing import BASES, QUEUES, UNLANDED, Flag, FlagName, QueueState
+from outlive.store.session import Tx
+
+_PAGE = 1000
+
+
+class TaskReview(TaskView, frozen=True, kw_only=True, gc=True):
+    plan: str | None
+    summary: str  # its result, as text
+    commit: str | None  # that landed
+    branch: str | None
+    flags: list[FlagName]
+    findings: list[Flag]  # the same flags, with what was found and the agent's reason
+    rejected: bool
+    attempts: int
+    seconds: float
+    tokens: int
+    cost: float | None  # None where the agent does not say
+    reason: str | None  # why it is held
+    hold_kind: HoldKind | None
+    landable: bool  # it is held for a decision, and `outlive land` accepts it
+    worktree: str | None  # where its unlanded work is
+    commits: list[str]  # all that hold its work, landed or not
+    files: list[str] = field(default_factory=list)
+    lines: dict[str, tuple[int, int]] = field(default_factory=dict)  # added and removed, by file
+
+
+class Unmerged(Struct, frozen=True):
+    """A plan's branch that has work which the user has not merged."""
+
+    plan: str | None
+    branch: str
+    base: str | None
+    commits: int
+    merge: str  # the command that merges it
+
+
+class Review(Struct, frozen=True):
+    tasks: list[TaskReview]  # flagged ones first, then held ones
+    branches: list[Unmerged]
+
+
+def review(graph: Graph, plan: str | None = None, checkout: str | None = None) -> Review:
+    """Of every task that has been started or is held. `checkout` is where the user would merge."""
+    found = with_files(graph, tasks(graph, plan))
+    found.sort(key=lambda task: (not task.flags, task.phase != "held"))
+    plans = {task.plan for task in found if task.branch}
+    return Review(found, unmerged(graph, plans, checkout))
+
+
+def tasks(graph: Graph, plan: str | None) -> list[TaskReview]:
+    """From the store alone, so without their files."""
+    found: list[TaskReview] = []
+    after = 0
+    with graph.snapshot():
+        while page := graph.entries(plan=plan, after=after, limit=_PAGE):
+            worked = [e for e in page if e.record.state.attempts or e.phase == "held"]
+            worked = [e for e in worked if e.record.spec.runner != "chore" or e.phase != "done"]
+            found += graph.session.run("read", _read, graph, worked)
+            after = page[-1].record.state.seq
+    return found
+
+
+def of_task(graph: Graph, task_id: str) -> TaskReview:
+    return with_files(graph, graph.session.run("read", _read, graph, [graph.entry(task_id)]))[0]
+
+
+def with_files(graph: Graph, found: list[TaskReview]) -> list[TaskReview]:
+    """One git process does for all of them."""
+    commits = "".join(f"{commit}\n" for task in found for commit in task.commits)
+    how = ("--ignore-missing", "--no-walk", "--stdin", "--diff-merges=first-parent", "--no-renames")
+    log = ("log", *how, "--numstat", "-z", "--format=%H")
+    output = read_git(graph.workspace.root, *log, stdin=commits) if commits else None
+    by_commit: dict[str, dict[str, tuple[int, int]]] = {}
+    for line in filter(None, (word.lstrip("\n") for word in (output or "").split("\0"))):
+        if "\t" not in line:
+            counts = by_commit[line] = {}
+        else:
+            added, removed, path = line.split("\t", 2)
+            counts[_as_text(path)] = int(added.strip("-") or 0), int(removed.strip("-") or 0)
+    changed = [
+        {p: n for c in task.commits for p, n in by_commit.get(c, {}).items()} for task in found
+    ]
+    return [
+        replace(t, files=list(lines), lines=lines) for t, lines in zip(found, changed, strict=True)
+    ]
+
+
+def diff(graph: Graph, task_id: str) -> str:
+    """What it landed, or else what is in its worktree now."""
+    entry, root = graph.entry(task_id), graph.workspace.root
+    if entry.phase != "done" and (worktree := worktree_of(graph, entry.record.spec)):
+        return _as_text(_unlanded_diff(worktree))
+    commits = graph.session.run("read", _read, graph, [entry])[0].commits
+    patches = (read_git(root, "diff-tree", "-p", "-M", f"{each}^", each) for each in commits)
+    return _as_text("".join(filter(None, patches)))
+
+
+def unmerged(
+    graph: Graph, plans: Iterable[str | None] | None = None, checkout: str | None = None
+) -> list[Unmerged]:
+    """Of these plans, or of all that have a branch."""
+    bases, folder = graph.session.run("read", BASES.all), checkout or graph.workspace.root
+    plans = [name or None for name in bases] if plans is None else list(plans)
+    current = (read_git(folder, "branch", "--show-current") or "").strip() if plans else ""
+    found = []
+    for plan in sorted(plans, key=str):
+        branch, base = branch_for(plan), bases.get(plan or "") or None
+        if base and read_git(folder, "show-ref", "--verify", f"refs/heads/{base}") is None:
+            base = None
+        targets = {f"refs/heads/{base}" if base else "HEAD", *["HEAD"] * (current != branch)}
+        counts = [commits_to_merge(folder, f"refs/heads/{branch}", each) for each in targets]
+        if all(counts):
+            switch = f"git switch {shlex.quote(base)} && " if base and base != current else ""
+            merge = f"{switch}git merge {shlex.quote(branch)}"
+            found.append(Unmerged(plan, branch, base, min(counts), merge))
+    return found
+
+
+def commits_to_merge(folder: str, ref: str, into: str) -> int:
+    """None are left of a branch that is gone, or that was squashed or picked whole."""
+    count = int(read_git(folder, "rev-list", "--count", f"{into}..{ref}", "--") or 0)
+    merged = count and read_git(folder, "merge-tree", "--write-tree", into, ref)
+    return 0 if merged and merged == read_git(folder, "rev-parse", f"{into}^{{tree}}") else count
+
+
+def queue_states(tx: Tx) -> dict[str, QueueState]:
+    """By plan, for each queue that has tasks in it. Those that wait have `lease.landing`."""
+    if not (states := QUEUES.all(tx)):
+        return {}
+    landing = [
+        r.spec for r in tx.ledger.page(["leased"]) if r.state.lease and r.state.lease.landing
+    ]
+    ids, plans = {spec.id for spec in landing}, {spec.plan or "" for spec in landing}
+    return {
+        plan: replace(state, checking=tuple(each for each in state.checking if each in ids))
+        for plan, state in states.items()
+        if plan in plans  # else it was left by a run that was killed
+    }
+
+
+def worktree_of(graph: Graph, spec: Spec) -> str | None:
+    common = common_folder(graph)
+    path = common and find_worktree(graph.workspace, common, name_for(spec))
+    whole = path and os.path.isfile(f"{path}/.git") and not StateFiles(path).has("disposable")
+    return path if whole else None
+
+
+def common_folder(graph: Graph) -> str | None:
+    found = read_git(
+        graph.workspace.root, "rev-parse", "--path-format=absolute", "--git-common-dir"
+    )
+    return os.path.realpath(found.removesuffix("\n")) if found else None
+
+
+def _read(tx: Tx, graph: Graph, entries: Sequence[Entry]) -> list[TaskReview]:
+    results = tx.ledger.payloads("result", [entry.record.state.seq for entry in entries])
+    unlanded = UNLANDED.some(tx, [e.record.spec.id for e in entries if e.phase != "done"])
+    found = []
+    for entry in entries:
+        spec, state = entry.record.spec, entry.record.state
+        attempts = graph.attempts(spec.id)
+        usage = Usage.shown_in(attempt.facts for attempt in attempts)
+        last = attempts[-1].facts if attempts else {}
+        result = unlanded[spec.id].summary if spec.id in unlanded else results.get(state.seq)
+        findings = convert(last.get("flags", []), list[Flag])
+        commits = [*last.get("earlier", ()), last.get("commit") or last.get("work")]
+        found.append(
+            TaskReview(
+                *astuple(entry.view),
+                plan=spec.plan,
+                summary=_summary(result),
+                commit=last.get("commit"),
+                branch=last.get("branch"),
+                flags=[flag.name for flag in findings],
+                findings=findings,
+                rejected=state.rejected,
+                attempts=len(attempts),
+                seconds=round(sum(each.ended - each.started for each in attempts if each.ended), 3),
+                tokens=usage.tokens,
+                cost=usage.cost or None,
+                reason=state.hold,
+                hold_kind=state.hold_kind,
+                landable=state.hold_kind == "question" and last.get("landable", False),
+                worktree=_kept_worktree(graph, last),
+                commits=list(dict.fromkeys(filter(None, commits))),
+            )
+        )
+    return found
+
+
+def _summary(result: str | None) -> str:
+    value = json.decode(result or '""')
+    return value.strip() if isinstance(value, str) else result or ""
+
+
+def _kept_worktree(graph: Graph, facts: dict[str, Any]) -> str | None:
+    worktree: str | None = facts.get("worktree")
+    elsewhere = facts.get("host") != os.uname().nodename
+    return (
+        worktree
+        if worktree and (elsewhere or Path(graph.workspace.root, worktree).exists())
+        else None
+    )
+
+
+def _unlanded_diff(worktree: str) -> str:
+    """Through a copy of its index, so that new files show and its own stays as it is."""
+    state = StateFiles(worktree)
+    ignore = ["-c", f"core.excludesFile={state.path('ignore')}"] if state.has("ignore") else []
+    with tempfile.TemporaryDirectory() as scratch:
+        index = {"GIT_INDEX_FILE": shutil.copy2(Path(git_folder_of(worktree), "index"), scratch)}
+        read_git(worktree, *ignore, "add", "--all", "--sparse", env=index)
+        base = (state.get("base") or ["HEAD"])[-1]
+        return read_git(worktree, "diff-index", "--cached", "-p", "-M", base, env=index) or ""
+
+
+def _as_text(text: str) -> str:
+    """Git's bytes need not be UTF-8."""
+    return os.fsencode(text).decode(errors="replace")
