@@ -105,7 +105,7 @@ def calls(graph, lease, agent):
                     p.name for p in parameters if p.default is p.empty and p.name != "changes"
                 ]
                 names = [p.name for p in parameters if p.name != "changes"]
-                names += outlive.graph.handle.EDITABLE if name == "edit" else ()
+                names += outlive.graph.controls.EDITABLE if name == "edit" else ()
                 arguments = {each: good.get(each, [MINE]) for each in needed}
                 yield method, arguments, names
                 if "task_id" in arguments:

@@ -73,3 +73,26 @@ def test_show_says_who_held_or_skipped_a_task_and_why(cli, live):
     cli("retry", "task", "-m", "use the mirror")
     assert cli("skip", "task").stdout == "task  skipped   task\n"
     assert "user: use the mirror" in cli("show", "task").stdout
+
+
+@only("sqlite")
+def test_add_takes_a_limit_from_the_settings_and_show_says_that_a_task_waits_for_it(cli, live):
+    (cli.folder / "outlive.toml").write_text("[limits]\ngpu = 1\n")
+    assert "no limit" in cli.error("add", "a", "--uses", "tpu", status=2)["message"]
+    assert not live.exists()
+    for key in "ab":
+        cli("add", key, "--key", key, "--uses", "gpu")
+    live.acquire("w")
+    assert "waits for   the limit gpu (1 at once)" in cli("show", "b").stdout
+    assert cli.json("edit", "b", "--clear", "uses") and live.acquire("w").task.subject == "b"
+
+
+@only("sqlite")
+def test_ask_outside_a_run_ends_the_lease_and_says_so(cli, live):
+    live.create("task", key="task")
+    assert cli.error("ask", "Why?", status=2)["code"] == "invalid_arguments"
+    inside = {"OUTLIVE_CLAIM": live.acquire("w", 600).claim}
+    assert cli.error("ask", "Why?", env=inside)["code"] == "lease_lost"
+    cli("answer", "task", "because")
+    inside = {"OUTLIVE_CLAIM": live.acquire("w", 600).claim}
+    assert cli("ask", "Why?", env=inside).stdout == "because\n"

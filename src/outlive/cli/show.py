@@ -8,10 +8,11 @@ import click
 from msgspec.structs import asdict
 
 from outlive.cli.call import Call, command
-from outlive.cli.text import compact, duration, one_line, owner_of, printable, task_lines
+from outlive.cli.text import compact, one_line, owner_of, printable, task_lines
 from outlive.graph import limits
 from outlive.graph.views import Detail
 from outlive.model.events import AttemptRecord, ending_in_words
+from outlive.model.wording import duration
 
 _MOST_LISTED = 20
 

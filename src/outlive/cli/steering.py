@@ -1,4 +1,4 @@
-"""What only people do: edit, remove, hold, retry, skip, redo"""
+"""What only people do: edit, remove, hold, retry, redo, skip"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +7,7 @@ import click
 
 from outlive.cli.call import Call, command
 from outlive.cli.claims import answer_completion, completion_views
-from outlive.cli.tasks import definition_options, resolve_blockers
+from outlive.cli.tasks import define_limits, definition_options, resolve_blockers
 from outlive.cli.text import name_of, task_lines
 from outlive.model.errors import InvalidArguments
 from outlive.model.wording import plural
@@ -53,6 +53,7 @@ def edit_command(
                 if blockers.pop(graph.resolve(reference), False) is False:
                     raise InvalidArguments(f"{reference} is not one of the task's blockers")
             changes["blocked_by"] = list(blockers)
+        define_limits(call, options["uses"])
         graph.edit(task_id, by=call.identity, **changes)
         edited = graph.entry(task_id).view
     call.answer(edited, lambda: task_lines([edited]))

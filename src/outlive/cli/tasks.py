@@ -1,12 +1,13 @@
 """add, list, ready"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 import click
 
 from outlive.cli.call import Call, command
 from outlive.cli.text import task_lines
+from outlive.graph import limits
 from outlive.graph.views import Entry
 from outlive.model.errors import TaskGraphError, TaskNotFound
 from outlive.model.state import PHASES, Phase
@@ -49,6 +50,16 @@ def resolve_blockers(call: Call, references: tuple[str, ...]) -> list[str]:
         raise TaskGraphError(f"a blocker is missing: {error}") from None
 
 
+def define_limits(call: Call, names: Collection[str]) -> None:
+    """Bring in those of these limits that outlive.toml defines, since no run may have yet."""
+    if names and not call.claim:
+        from outlive.settings import read_settings
+
+        defined = read_settings(call.graph.workspace.root, call.checkout).limits
+        if used := {name: defined[name] for name in names if name in defined}:
+            call.graph.session.run("shape", limits.define, used)
+
+
 @command("add", identity=True)
 @click.argument("subject")
 @click.option("--after", multiple=True, metavar="TASK", help="A blocker. May be repeated.")
@@ -68,6 +79,7 @@ def add_command(call: Call, subject: str, after: tuple[str, ...], **options: Any
 
     def add() -> Entry:
         blockers = resolve_blockers(call, after)
+        define_limits(call, options["uses"])
         return graph.entry(graph.create(subject, blocked_by=blockers, by=call.identity, **given).id)
 
     # A first task that is refused must leave no workspace behind.

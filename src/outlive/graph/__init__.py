@@ -1,7 +1,8 @@
 """The operations on a graph. Each is one transaction: read, ask the rules, write, log.
 
 handle       Graph, which checks arguments and opens the transaction
-reader       the half of Graph that only reads
+reader       the part of Graph that only reads
+controls     the part with which people steer
 lease        Lease, a holder's handle on one task
 lookup       finding a task by id, key or prefix
 shape        adding, redefining and removing tasks

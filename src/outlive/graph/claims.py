@@ -130,6 +130,8 @@ def as_child(tx: Tx, spec: Spec, parent: Record) -> Spec:
         return spec
     if spec.runner != "anyone":
         raise InvalidArguments("a coding agent cannot give a task a command or a verify step")
+    if spec.agent or spec.model:
+        raise InvalidArguments("a coding agent cannot choose a task's agent or model")
     made = TASKS_ADDED.get(tx, guard.run) or 0
     if spec.depth > guard.max_depth or made >= guard.max_tasks:
         raise InvalidArguments(

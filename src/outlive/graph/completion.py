@@ -41,10 +41,10 @@ def wake_parents(tx: Tx, children: Sequence[State]) -> list[Record]:
 
     A child that only waits for an answer is still under way.
     """
-    counts = Counter(s.caller for s in children if s.caller and s.hold_kind != "question")
-    if not counts:
+    callers = [s.caller for s in children if s.caller and s.hold_kind != "question"]
+    if not callers:
         return []
-    ledger = tx.ledger
+    ledger, counts = tx.ledger, Counter(callers)
     waiting = ledger.states(counts)
     parents = [rules.settle(state, counts[state.seq]) for state in waiting]
     ledger.save(parents)

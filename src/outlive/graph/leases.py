@@ -69,8 +69,10 @@ def grant(
     tx: Tx, records: Sequence[Record], owner: str, terms: Terms
 ) -> list[tuple[Record, str | None]]:
     """Lease tasks that are ready or requeued. Returns each with its checkpoint, as JSON."""
-    slots = limits.take(tx, [record.spec for record in records], terms.host)
-    now, ledger = tx.now(), tx.ledger
+    users = [record.spec for record in records if record.spec.uses]
+    # A rate counts a start at the very time that the history gives for it.
+    now, slots = limits.take(tx, users, terms.host) if users else (tx.now(), {})
+    ledger = tx.ledger
     started = [record.state.seq for record in records if record.state.status != "pending"]
     checkpoints = ledger.payloads("checkpoint", started)
     tokens = os.urandom(_TOKEN_LENGTH // 2 * len(records)).hex()

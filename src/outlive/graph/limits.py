@@ -22,7 +22,7 @@ class Allowance:
             LIMITS.lock(tx, "all")
         self._tx, self._host = tx, host
         self._limits = LIMITS.some(tx, names)
-        self._now = now = tx.now()
+        self.now = now = tx.now()
         periods = {name: limit.period for name, limit in self._limits.items() if limit.period}
         stored = STARTS.some(tx, map(self._counter, periods)) if periods else {}
         self._starts = {
@@ -40,7 +40,7 @@ class Allowance:
     def reopens(self, name: str) -> float | None:
         """Seconds until a full rate allows a start. A count has no time: it waits for a task."""
         period = self._limits[name].period
-        return None if period is None else self._starts[name][0][0] + period - self._now
+        return None if period is None else self._starts[name][0][0] + period - self.now
 
     def take(self, uses: Iterable[str]) -> dict[str, int]:
         """Count one more task. Returns its slots."""
@@ -50,7 +50,7 @@ class Allowance:
                 slots[name] = next(n for n in itertools.count() if n not in taken)
                 taken.add(slots[name])
             elif name in self._starts and (period := self._limits[name].period):
-                self._starts[name] = started(self._starts[name], self._now, period)
+                self._starts[name] = started(self._starts[name], self.now, period)
         return slots
 
     def save(self) -> None:
@@ -97,11 +97,10 @@ def check_defined(tx: Tx, specs: Iterable[Spec]) -> None:
             )
 
 
-def take(tx: Tx, specs: Sequence[Spec], host: str | None) -> dict[str, dict[str, int]]:
-    """Count these tasks against their limits, or refuse. Returns their slots, by task id."""
-    users = [spec for spec in specs if spec.uses]
-    if not users:
-        return {}
+def take(
+    tx: Tx, users: Sequence[Spec], host: str | None
+) -> tuple[float, dict[str, dict[str, int]]]:
+    """Count these tasks against their limits, or refuse. Returns when, and their slots by id."""
     allowance = Allowance(tx, {name for spec in users for name in spec.uses}, host)
     slots = {}
     for spec in users:
@@ -109,7 +108,7 @@ def take(tx: Tx, specs: Sequence[Spec], host: str | None) -> dict[str, dict[str,
             raise TaskStateError(f"task {spec.name} waits for the limit {full[0]}; try again later")
         slots[spec.id] = allowance.take(spec.uses)
     allowance.save()
-    return {task_id: each for task_id, each in slots.items() if each}
+    return allowance.now, {task_id: each for task_id, each in slots.items() if each}
 
 
 def full(tx: Tx, host: str | None) -> dict[str, Limit]:

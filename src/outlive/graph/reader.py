@@ -1,4 +1,4 @@
-"""The half of a Graph that only reads."""
+"""The part of a Graph that only reads."""
 
 import builtins
 from collections.abc import Iterable, Iterator

@@ -148,6 +148,8 @@ def _checked_record(record: Record) -> Record:
     ):
         check_integer(getattr(state, name), name)
     check_integer(spec.generation, "generation", 1)
+    for name in ("caller", "wakes_at"):
+        check_integer(getattr(state, name) or 0, name)
     if state.hold is None and state.hold_kind is not None:
         raise InvalidArguments("it has a hold_kind, but no hold")
     _check_texts(plan=spec.plan, parent=spec.parent, claim_holder=state.claim_holder)

@@ -7,8 +7,6 @@ from msgspec import Struct, json
 from msgspec.structs import asdict
 
 from outlive.graph import leases, messages, steps
-from outlive.graph.dispatch import Outlook as Outlook
-from outlive.graph.dispatch import outlook as outlook
 from outlive.graph.lookup import require
 from outlive.model.state import PHASES, HoldKind, LastAttempt, Message, Phase, Record, Stage, State
 from outlive.model.task import Status

@@ -247,10 +247,6 @@ class Ledger:
         rows = self.db.rows(sql, queues[0].stage, [queue.stored for queue in queues], float(due))
         return [_state(doc) for (doc,) in rows]
 
-    def queue(self, stage: Stage, want: Any, limit: int) -> list[Record]:
-        found = [r for q in self.queues(stage) for r in self.front(q, want.among(q.lane), limit)()]
-        return sorted(found, key=lambda r: (-r.spec.priority, r.state.seq))[:limit]
-
     def earliest(self, stage: Stage, want: Any) -> float | None:
         dues = [
             q.due if (among := want.among(q.lane)) is None else self.first_due(q, among)
