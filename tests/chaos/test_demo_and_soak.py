@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from soak import problems_in
+from soak import PARTS, problems_in, step_problems_in
 
 ROOT = Path(__file__).parents[2]
 
@@ -37,7 +37,7 @@ def test_the_demo_resumes_killed_work_and_leaves_nothing(tmp_path):
 def test_a_small_soak_passes(tmp_path):
     options = ["--scale", "0.01", "--store", "files", "--seed", "1"]
     out = run(ROOT / "tests" / "soak.py", *options, cwd=tmp_path)
-    assert "Injected 20 faults:" in out and "no two at once" in out
+    assert "Injected 20 faults:" in out and out.count("it agrees") == len(PARTS)
 
 
 @pytest.mark.parametrize(
@@ -47,9 +47,17 @@ def test_a_small_soak_passes(tmp_path):
         ("a 1 start,a 2 start,a 1 tick,a 2 end,b 1 start,b 1 end", "at once"),
         ("a 1 start,a 2 locked-out,a 2 start,a 2 end,b 1 start,b 1 end", "at once"),
         ("a 1 start,b 1 start,a 1 end,b 1 end", "before its blockers"),
+        ("a 1 start 0,a 1 end 0,b 1 start 0,a 1 tick 0,b 1 end 0", "one slot"),
         ("a 1 start,a 1 end,b 1 start", "never ran to its end"),
     ],
 )
 def test_the_soaks_own_witness_can_fail(effects, problem):
     problems = problems_in(effects.split(","), {"a": [], "b": ["a"]})
     assert [problem in each for each in problems] == ([True] if problem else [])
+
+
+def test_the_witness_of_steps_can_fail():
+    sound = ["0 a x", "0 a x", "0 b y", "0 c z", "0 result xyz"]
+    assert step_problems_in(sound, 1) == []
+    assert "done again" in step_problems_in([*sound, "0 b other"], 1)[0]
+    assert "child 0" in step_problems_in([*sound[:-1], "0 result xzy"], 1)[0]

@@ -1,5 +1,6 @@
 """A trial's supervisors, their guardians and their agents. No other process is ever signalled.
 
+For Python functions, a worker stands where a supervisor does.
 Each is held as a psutil.Process, which refuses to signal a pid that has been used again.
 """
 
@@ -23,6 +24,7 @@ from outlive.process.guardian.system import environment
 # It leads the supervisors' process group, and reads a pipe that closes when the trial dies.
 _DEAD_MANS_SWITCH = "trap '' HUP; read _; kill -KILL 0"
 _AN_ATTEMPTS = ("OUTLIVE_CLAIM", "OUTLIVE_IDENTITY")  # if the trial itself runs inside one
+_WORKER = "from outlive.chaos.calls import work; work()"
 _LAST_WORDS = 2000
 
 
@@ -39,6 +41,8 @@ class Fleet:
     def __init__(self, scratch: Scratch) -> None:
         self._root, self._gates = scratch.graph.workspace.root, scratch.gates
         self._fences = scratch.graph.workspace.folder("attempts")
+        program = ["-c", _WORKER] if scratch.call else ["-m", "outlive", "run", "--json"]
+        self._argv = [sys.executable, "-P", *program]
         self._env = {k: v for k, v in os.environ.items() if k not in _AN_ATTEMPTS}
         self._env |= {"OUTLIVE_WORKSPACE": self._root, "OUTLIVE_STORE": scratch.store}
         self._switch = subprocess.Popen(
@@ -53,7 +57,7 @@ class Fleet:
         log = os.path.join(self._root, "starting.log")
         with open(log, "wb") as output:
             started = subprocess.Popen(
-                [sys.executable, "-P", "-m", "outlive", "run", "--json"],
+                self._argv,
                 cwd=self._root,
                 env=self._env,
                 stdin=subprocess.DEVNULL,
@@ -97,9 +101,11 @@ class Fleet:
     def is_alive(self, agent: Agent) -> bool:
         return agent.supervisor in self._supervisors and bool(_living([agent.process]))
 
-    def is_suspended(self, agent: Agent) -> bool:
-        timers = (self._suspended.get(process) for process in (agent.process, agent.supervisor))
-        return any(timer and timer.is_alive() for timer in timers)
+    def supervisor(self, pid: int) -> psutil.Process | None:
+        return next((process for process in self._supervisors if process.pid == pid), None)
+
+    def is_suspended(self, *processes: psutil.Process) -> bool:
+        return any(timer and timer.is_alive() for timer in map(self._suspended.get, processes))
 
     def kill(self, process: psutil.Process) -> bool:
         """False if it had already ended. A supervisor is replaced."""

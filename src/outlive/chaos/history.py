@@ -20,7 +20,9 @@ Check = Literal[
     "epoch",  # each new holder had a higher epoch
     "stale",  # every write came from the holder of the moment
     "checkpoint",  # each new lease came with the last checkpoint saved
-    # A history cannot show these two, so a trial checks them.
+    "limit",  # no more tasks ran at once than a limit allows
+    # A history cannot show these three, so a trial checks them.
+    "landed",  # each task's work is on its branch, once
     "supervisor",  # none died by itself
     "processes",  # none was left running
 ]
@@ -61,6 +63,24 @@ def check_graph(graph: Graph, *, finished: bool = False) -> list[Violation]:
     with graph.snapshot():
         events, tasks = graph.events(), graph.list()
     return check_history(events, {task.id: task.blocked_by for task in tasks}, finished=finished)
+
+
+def check_limits(
+    events: Sequence[Event], uses: Mapping[str, Sequence[str]], counts: Mapping[str, int]
+) -> list[Violation]:
+    """Each start that passed a limit, in a history in which no limit and no `uses` changed."""
+    users: dict[str, set[str | None]] = {name: set() for name in counts}
+    found = []
+    for event in events:
+        for name in users.keys() & uses.get(event.task_id or "", ()):
+            if event.kind in (*ENDINGS, "landing"):
+                users[name].discard(event.task_id)
+            elif event.kind == "acquired":
+                users[name].add(event.task_id)
+                if len(users[name]) > counts[name]:
+                    message = f"it made {len(users[name])} users of {name}, of {counts[name]}"
+                    found.append(Violation("limit", message, event.task_id, event.seq))
+    return found
 
 
 class _Task(Struct):

@@ -10,9 +10,12 @@ from contextlib import ExitStack, contextmanager
 
 from msgspec import Struct
 
+from outlive.chaos.calls import FunctionCall
 from outlive.chaos.faults import Fault
-from outlive.graph import Graph, open_graph
+from outlive.chaos.repository import clone
+from outlive.graph import Graph, limits, open_graph
 from outlive.model.errors import InvalidArguments
+from outlive.model.limits import Limit
 from outlive.model.policy import DEFAULT_POLICY
 from outlive.model.task import id_for
 from outlive.model.values import quoted
@@ -32,13 +35,18 @@ class Setup(Struct, frozen=True):
     backoff: float = 0.02
     keep: bool = False  # leave the scratch graph behind
     profiles: Mapping[str, ProfileSettings] = {}  # plain ones, used if there is no `agent`
-    profile: str | None = None  # the one for tasks that name none. By default, any
+    limits: Mapping[str, Limit] = {}  # beside the plan's own
+    worktrees: bool = False  # in a clone of the repository that `cwd` is in
+    settings: Mapping[str, object] = {}  # more for [run], such as `agent`, `shell` and `verify`
 
 
 class Scratch(Struct, frozen=True):
     graph: Graph
     store: str  # with any password
-    faults: dict[str, list[Fault]]  # those still to come, by task id
+    call: bool  # its work is a call of a Python function, and not a plan
+    clone: str | None  # with worktrees, the copy of the user's folder
+    keys: dict[str, str]  # of the plan's tasks, by id
+    faults: dict[str, list[Fault]]  # those still to come, by task id, or for a call under ""
 
     @property
     def gates(self) -> str:
@@ -48,15 +56,17 @@ class Scratch(Struct, frozen=True):
         """
         return os.path.join(self.graph.workspace.root, "gates")
 
-    def take_fault(self, task_id: str) -> None:
-        del self.faults[task_id][0]
-        if not self.faults[task_id]:
-            del self.faults[task_id]
-            disk.remove(os.path.join(self.gates, task_id))
+    def take_fault(self, name: str) -> None:
+        waiting = self.faults[name]
+        taken = waiting.pop(0)
+        if name and not taken.landing and all(fault.landing for fault in waiting):
+            disk.remove(os.path.join(self.gates, name))
 
 
 @contextmanager
-def scratch_for(plan: Plan, faults: Sequence[Fault], setup: Setup) -> Iterator[Scratch]:
+def scratch_for(
+    work: Plan | FunctionCall, faults: Sequence[Fault], setup: Setup
+) -> Iterator[Scratch]:
     if not os.path.isdir(setup.cwd):
         raise InvalidArguments(f"{os.path.abspath(setup.cwd)} is not a folder to run commands in")
     store = setup.store
@@ -65,12 +75,21 @@ def scratch_for(plan: Plan, faults: Sequence[Fault], setup: Setup) -> Iterator[S
     with ExitStack() as removal:
         root = tempfile.mkdtemp(prefix="outlive-chaos-")
         removal.callback(shutil.rmtree, root, ignore_errors=True)
-        _write_settings(root, plan, len(faults), setup)
+        copy = clone(setup.cwd, root) if setup.worktrees else None
+        profiles = _profiles(work, setup) if isinstance(work, Plan) else {}
+        _write_settings(root, copy or setup.cwd, profiles, len(faults), setup)
         with open_graph(root, store) as graph:
             if is_url(store):
                 removal.callback(_drop, store)
-            scratch = Scratch(graph, store, {})
-            _fill(scratch, plan, faults, setup)
+            graph.session.run("write", limits.define, setup.limits)
+            scratch = Scratch(graph, store, not isinstance(work, Plan), copy, {}, {})
+            if isinstance(work, Plan):
+                load(graph, work)
+                _check_runnable(graph, work, profiles, setup)
+                _add_gates(scratch, work, faults)
+            else:
+                work.save(root)
+                scratch.faults[""] = list(faults)
             if setup.keep:
                 removal.pop_all()
             yield scratch
@@ -83,21 +102,24 @@ def _profiles(plan: Plan, setup: Setup) -> Mapping[str, ProfileSettings]:
     return {"command": ProfileSettings(tuple(setup.agent), tuple(sorted(needed)))}
 
 
-def _write_settings(root: str, plan: Plan, faults: int, setup: Setup) -> None:
+def _write_settings(
+    root: str, cwd: str, profiles: Mapping[str, ProfileSettings], faults: int, setup: Setup
+) -> None:
     tables: dict[str, dict[str, object]] = {
         "run": {
-            "cwd": os.path.abspath(setup.cwd),
+            "cwd": os.path.abspath(cwd),
             "workers": setup.workers,
             "lease": setup.lease,
             # A fault costs a task one restart at most, so the usual budget is left for its own.
             "max_restarts": DEFAULT_POLICY.max_restarts + faults,
             "backoff": setup.backoff,
             "max_backoff": 1,
+            "worktrees": setup.worktrees,
+            "worktrees_dir": os.path.join(root, "worktrees"),
+            **{name: value for name, value in setup.settings.items() if value is not None},
         }
     }
-    if setup.profile:
-        tables["run"]["agent"] = setup.profile
-    for name, profile in _profiles(plan, setup).items():
+    for name, profile in profiles.items():
         table_name = f"agents.{json.dumps(name, ensure_ascii=False)}"
         tables[table_name] = {"command": profile.command, "capabilities": profile.capabilities}
     lines = []
@@ -108,34 +130,51 @@ def _write_settings(root: str, plan: Plan, faults: int, setup: Setup) -> None:
     read_settings(root)  # a refusal now, and not from each supervisor
 
 
-def _fill(scratch: Scratch, plan: Plan, faults: Sequence[Fault], setup: Setup) -> None:
-    graph = scratch.graph
-    load(graph, plan)
-    records = {entry.record.spec.id: entry.record for entry in graph.entries()}
-    profiles = _profiles(plan, setup)
-    for record in records.values():
-        spec = record.spec
-        named = spec.agent or setup.profile
+def _check_runnable(
+    graph: Graph, plan: Plan, profiles: Mapping[str, ProfileSettings], setup: Setup
+) -> None:
+    for entry in graph.entries():
+        spec = entry.record.spec
+        if spec.command or spec.milestone or entry.record.state.stage == "done":
+            continue
+        where = f"{plan.source}: task {quoted(spec.name)}"
+        if spec.approve:
+            raise InvalidArguments(
+                f"{where} waits for a person's approval, and what follows it would run many times; "
+                "try a copy of the plan without them"
+            )
+        if spec.agent and setup.agent:
+            graph.edit(spec.id, agent=None)  # the command stands in for every agent
+        elif spec.agent and spec.agent not in profiles:
+            raise InvalidArguments(
+                f"{where} names the agent {quoted(spec.agent)}, which has no plain command; "
+                "give a command after --, to stand in for it"
+            )
+        named = None if setup.agent else spec.agent or setup.settings.get("agent")
         able = [profile for name, profile in profiles.items() if named in (None, name)]
-        if spec.command or spec.milestone:
-            continue
-        if any(spec.capability in (None, *profile.capabilities) for profile in able):
-            continue
-        if record.state.stage != "done":
+        if not any(spec.capability in (None, *profile.capabilities) for profile in able):
             needs = f" and the capability {quoted(spec.capability)}" if spec.capability else ""
             raise InvalidArguments(
-                f"{plan.source}: task {quoted(spec.name)} has no command; give an agent's "
-                f"command after --, or {SETTINGS_FILE} a profile with a plain command{needs}"
+                f"{where} has no command; give an agent's command after --, or {SETTINGS_FILE} a "
+                f"profile with a plain command{needs}"
             )
-    for fault in faults:
-        scratch.faults.setdefault(id_for(f"{plan.name}/{fault.key.strip()}"), []).append(fault)
+
+
+def _add_gates(scratch: Scratch, plan: Plan, faults: Sequence[Fault]) -> None:
+    graph = scratch.graph
+    ids = {task.key: id_for(f"{plan.name}/{task.key.strip()}") for task in plan.tasks}
+    scratch.keys.update({task_id: key for key, task_id in ids.items()})
+    for fault in sorted(faults, key=lambda fault: fault.landing):
+        scratch.faults.setdefault(ids[fault.key], []).append(fault)
     os.mkdir(scratch.gates)
     with graph.transaction():
-        for task_id in scratch.faults:
-            gate = os.path.join(scratch.gates, task_id)
-            disk.write(gate, b"")
-            wait = f"while [ -e {shlex.quote(gate)} ]; do sleep 0.05; done"
-            graph.edit(task_id, verify=f"{wait}\n{records[task_id].spec.verify or ''}")
+        for task_id, waiting in scratch.faults.items():
+            if not waiting[0].landing:
+                gate = os.path.join(scratch.gates, task_id)
+                disk.write(gate, b"")
+                wait = f"while [ -e {shlex.quote(gate)} ]; do sleep 0.05; done"
+                own = graph.entry(task_id).record.spec.verify or ""
+                graph.edit(task_id, verify=f"{wait}\n{own}")
 
 
 def _drop(url: str) -> None:

@@ -1,5 +1,6 @@
 """chaos"""
 
+import os
 import random
 import shlex
 import signal
@@ -11,18 +12,18 @@ from collections.abc import Iterable
 import click
 from msgspec.structs import asdict, replace
 
-from outlive.chaos import Injected, Observer, Report, Setup, Trial, schedule
-from outlive.chaos.faults import KINDS, Kind, spared_by
+from outlive.chaos import FunctionCall, Injected, Observer, Report, Setup, Trial, schedule
+from outlive.chaos.faults import Kind, schedule_for_functions, spared_by, while_landing
 from outlive.chaos.history import Check
 from outlive.cli.call import Call, command, fail
 from outlive.cli.run import WithAgentCommand
 from outlive.cli.status import counts_line, unfinished_lines
 from outlive.cli.text import duration, one_line, plural
 from outlive.model.errors import InvalidArguments, TaskGraphError
-from outlive.model.values import quoted
-from outlive.plans import read_plan
+from outlive.model.values import from_json, quoted
+from outlive.plans import Plan, read_plan
 from outlive.run.profiles import plain_profiles
-from outlive.settings import read_settings
+from outlive.settings import Settings, read_settings
 
 _MOST_SHOWN = 5
 _DID: dict[Kind, str] = {
@@ -31,6 +32,8 @@ _DID: dict[Kind, str] = {
     "kill_guardian": "killed the guardian",
     "kill_supervisor": "killed the supervisor",
     "suspend_supervisor": "suspended the supervisor",
+    "kill_worker": "killed the worker",
+    "suspend_worker": "suspended the worker",
 }
 _PROMISES: dict[Check, str] = {
     "finished": "every task was completed",
@@ -40,13 +43,15 @@ _PROMISES: dict[Check, str] = {
     "epoch": "each new holder had a higher epoch",
     "stale": "no stale write was accepted",
     "checkpoint": "no checkpoint was lost",
-    "supervisor": "no supervisor died by itself",
+    "limit": "no more ran at once than a limit allows",
+    "landed": "each one's work is on the branch, once",
+    "supervisor": "no supervisor or worker died by itself",
     "processes": "no process was left",
 }
 
 
 @command("chaos", cls=WithAgentCommand)
-@click.argument("file", metavar="PLAN", type=click.Path())
+@click.argument("file", metavar="PLAN|MODULE:FUNCTION", type=click.Path())
 @click.option("--seed", type=int, metavar="N", help="Chooses the faults [default: at random].")
 @click.option(
     "--faults", type=click.IntRange(0, 1_000_000), metavar="N", help="How many [default: up to 12]."
@@ -54,6 +59,10 @@ _PROMISES: dict[Check, str] = {
 @click.option("--workers", type=int, metavar="N", help="Attempts at once [default: as for run].")
 @click.option("--agent", metavar="NAME", help="The one profile of outlive.toml to use.")
 @click.option("--lease", type=float, default=1.0, metavar="SECONDS", help="[default: 1]")
+@click.option(
+    "--worktrees", is_flag=True, help="Land each task's work, in a clone of the repository."
+)
+@click.option("--args", metavar="JSON", help="A Python function's arguments, as an object.")
 @click.option("--keep", is_flag=True, help="Leave the scratch graph behind, to look at.")
 def chaos_command(
     call: Call,
@@ -64,9 +73,11 @@ def chaos_command(
     workers: int | None,
     agent: str | None,
     lease: float,
+    worktrees: bool,
+    args: str | None,
     keep: bool,
 ) -> int:
-    """Run a plan under faults, then check its history.
+    """Run a plan or a Python function under faults, then check its history.
 
     Agents, their guardians and supervisors are killed or suspended at random.
 
@@ -78,6 +89,7 @@ def chaos_command(
     \b
     Example:
       outlive chaos plan.toml --seed 7
+      outlive chaos research.py:report --args '{"question": "Why?"}'
     """
     call.people_only()
     if agent_command and agent:
@@ -85,13 +97,7 @@ def chaos_command(
     settings = read_settings(
         call.workspace, call.checkout, workers=workers, lease=lease, agent=agent
     )
-    run, profiles = settings.run, {} if agent_command else plain_profiles(settings)
-    if agent and not profiles:
-        raise InvalidArguments(
-            f"{quoted(agent)} is a coding agent, and every repeat of its work would be paid for; "
-            "name a profile with a plain command, or give a command after --"
-        )
-    plan = read_plan(file, call.workspace)
+    run, narrator = settings.run, _Narrator(call)
     seed = random.randrange(1_000_000) if seed is None else seed
     supervisors = min(2, run.workers)
     setup = Setup(
@@ -102,17 +108,26 @@ def chaos_command(
         workers=run.workers // supervisors,
         lease=run.lease,
         keep=keep,
-        profiles=profiles,
-        profile=run.agent if run.agent in profiles else None,
+        limits=settings.limits,
+        worktrees=worktrees,
     )
-    planned, narrator = schedule(plan, seed, faults), _Narrator(call)
-    narrator.say(f"Seed {seed}: {plural(len(planned), 'fault')} for {one_line(plan.name)}.")
-    if spared := spared_by(plan):
+    work = _read_work(file, args, call.workspace)
+    if isinstance(work, FunctionCall):
+        if agent_command or agent or worktrees:
+            raise InvalidArguments("a Python function has no agent and no worktree")
+        name, spared, planned = work.function, [], schedule_for_functions(seed, faults)
+        setup = replace(setup, cwd=os.getcwd())
+    else:
+        name, spared, planned = work.name, spared_by(work), schedule(work, seed, faults)
+        planned = while_landing(planned, seed) if worktrees and not spared else planned
+        setup = _for_a_plan(setup, settings, agent)
+    narrator.say(f"Seed {seed}: {plural(len(planned), 'fault')} for {one_line(name)}.")
+    if spared:
         narrator.say(
             f"Only agents will be killed, and not those of {plural(len(spared), 'task')} "
             "whose resume is manual."
         )
-    trial = Trial(plan, planned, setup, narrator)
+    trial = Trial(work, planned, setup, narrator)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, lambda *_: trial.stop())
@@ -130,6 +145,32 @@ def chaos_command(
     return 0 if report.passed else 1
 
 
+def _read_work(file: str, args: str | None, workspace: str) -> Plan | FunctionCall:
+    module, _, function = file.rpartition(":")
+    if module and function.isidentifier() and not os.path.exists(file):
+        if not isinstance(from_json(args or "{}", "--args"), dict):
+            raise InvalidArguments("""--args must be a JSON object, such as '{"topic": "bees"}'""")
+        work = FunctionCall(module, function, args or "{}")
+        work.load()  # a refusal now, and not from each worker
+        return work
+    if args is not None:
+        raise InvalidArguments("--args is for a Python function, given as MODULE:FUNCTION")
+    return read_plan(file, workspace)
+
+
+def _for_a_plan(setup: Setup, settings: Settings, agent: str | None) -> Setup:
+    run, profiles = settings.run, {} if setup.agent else plain_profiles(settings)
+    if agent and not profiles:
+        raise InvalidArguments(
+            f"{quoted(agent)} is a coding agent, and every repeat of its work would be paid for; "
+            "name a profile with a plain command, or give a command after --"
+        )
+    used = {"shell": run.shell, "agent": run.agent if run.agent in profiles else None}
+    if setup.worktrees:
+        used |= {"setup": run.setup, "verify": run.verify}
+    return replace(setup, profiles=profiles, settings=used)
+
+
 class _Narrator(Observer):
     def __init__(self, call: Call) -> None:
         self._to_stderr = call.json
@@ -139,6 +180,7 @@ class _Narrator(Observer):
 
     def struck(self, fault: Injected) -> None:
         when = "after its work, before the record of it" if fault.after_work else "part-way"
+        when = "while it was landing" if fault.landing else when
         self.say(f"{time.strftime('%H:%M:%S')} {_DID[fault.kind]} of {one_line(fault.key)}, {when}")
 
 
@@ -149,7 +191,7 @@ def report_lines(report: Report) -> Iterable[str]:
     yield f"\nChecked {plural(report.events, 'event')}, and tried {tried}:"
     for check, promise in _PROMISES.items():
         broken = [each for each in report.violations if each.check == check]
-        if check == "finished" and report.stopped:
+        if check in report.unchecked or (check == "finished" and report.stopped):
             continue
         mark = click.style("FAILED", fg="red") if broken else click.style("ok    ", fg="green")
         yield f"  {mark} {promise}"
@@ -159,7 +201,7 @@ def report_lines(report: Report) -> Iterable[str]:
     if not report.stopped:
         yield from unfinished_lines(report.standing, log_lines=5)
         if report.standing.counts["held"] and report.faults:
-            yield "\nIf `outlive run` finishes this plan, a held task is not safe to repeat."
+            yield "\nIf this work finishes with no faults, a held task is not safe to repeat."
     word = "Stopped" if report.stopped else "Passed" if report.passed else "Failed"
     word += "" if report.faults else " with no fault"
     took = click.style(f"{word} after {duration(report.seconds)}.", bold=True)
@@ -175,7 +217,7 @@ def _fault_lines(report: Report) -> Iterable[str]:
     of = f" of {report.planned:,} planned" if len(report.faults) < report.planned else ""
     yield f"Injected {plural(len(report.faults), 'fault')}{of}:"
     counts = Counter(fault.kind for fault in report.faults)
-    for kind in filter(counts.__contains__, KINDS):
+    for kind in filter(counts.__contains__, _DID):
         line = f"  {counts[kind]:5,} {_DID[kind]:24}"
         times = [f.recovery for f in report.faults if f.kind == kind and f.recovery is not None]
         if times:
