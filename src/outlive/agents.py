@@ -6,7 +6,7 @@ The functions work inside a caller's transaction. `Agents` gives each one a tran
 import builtins
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import Struct, json
 from msgspec.structs import asdict, force_setattr, replace
@@ -33,8 +33,6 @@ from outlive.store.contract import Mode
 from outlive.store.ledger import encode
 from outlive.store.records.graph import LINEAGES, Lineage
 from outlive.store.session import Session, Tx
-
-T = TypeVar("T")
 
 
 class CognitiveState(Struct, frozen=True):
@@ -102,7 +100,7 @@ def require(tx: Tx, agent_id: str) -> Agent:
     return agent
 
 
-def run_on(session: Session, mode: Mode, agent_id: str, op: Callable[[Tx, Agent], T]) -> T:
+def run_on[T](session: Session, mode: Mode, agent_id: str, op: Callable[[Tx, Agent], T]) -> T:
     """Run `op` on one agent, in a transaction. A refusal creates no workspace."""
     check_name(agent_id, "agent id")
     if not session.store.exists():

@@ -29,11 +29,11 @@ def new_env(programs, *arguments):
 def test_it_says_what_is_needed_and_makes_nothing(programs):
     done = new_env(programs, "-e", ".")
     assert (done.returncode, (programs.parent / "env").exists()) == (1, False)
-    assert "needs Python 3.11 or later, and python3 is Python 3.9.6" in done.stderr
+    assert "needs Python 3.15 or later, and python3 is Python 3.9.6" in done.stderr
 
 
 def test_it_finds_a_newer_one_and_leaves_no_broken_environment(programs):
-    (programs / "python3.12").symlink_to(Path(sys._base_executable).resolve())
+    (programs / "python3.15").symlink_to(Path(sys._base_executable).resolve())
     done = new_env(programs, "--no-index", "./not-there")
     assert done.returncode == 1 and "not-there" in done.stderr  # so pip did run
     assert not (programs.parent / "env").exists()

@@ -88,7 +88,7 @@ def test_a_value_that_would_come_back_changed_is_refused(annotation, value, caus
 
 
 def test_a_steps_type_is_found_on_any_kind_of_callable():
-    def late(client: "NotImported") -> "Point": ...  # noqa: F821
+    def late(client: NotImported) -> Point: ...  # noqa: F821
 
     class Maker:
         def __call__(self) -> Point: ...

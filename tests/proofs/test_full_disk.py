@@ -18,7 +18,7 @@ MOUNT += ['mount -t tmpfs -o size=1m tmpfs "$0"; exec "$@"']
 def test_a_full_disk_refuses_writes_and_loses_nothing(workspace, store):
     try:
         subprocess.run([*MOUNT, workspace, "true"], check=True, capture_output=True)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         pytest.skip("this machine does not allow mounting a file system")
     command = [*MOUNT, workspace, sys.executable, __file__, workspace, store]
     done = subprocess.run(command, capture_output=True, text=True, timeout=90)

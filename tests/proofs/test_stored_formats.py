@@ -141,6 +141,7 @@ def test_format_1_in_mid_run_migrates_whole_even_after_a_kill(workspace, install
                 return trip(wire, steps, **options)
             trip(wire, steps[:-1], **options)
             os.kill(os.getpid(), signal.SIGKILL)
+            return None
 
         SqliteConnection.run, Wire.trip = run_or_die, trip_or_die
         graph.list()

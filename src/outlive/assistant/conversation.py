@@ -76,7 +76,7 @@ class Conversation:
         with open(os.path.join(graph.workspace.folder(), "conversations.lock"), "a") as lock:
             try:
                 fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, zlib.crc32(agent_id.encode()))
-            except (BlockingIOError, PermissionError):
+            except BlockingIOError, PermissionError:
                 raise TaskStateError(
                     f"conversation {agent_id[:8]} is running in another process; stop that first"
                 ) from None
@@ -93,7 +93,7 @@ class Conversation:
         self._keep(step)
         self._unfinished = []
 
-    def delegate(self) -> "Conversation":
+    def delegate(self) -> Conversation:
         """The sub-agent's: empty, unless one was at work when this process's forerunner died."""
         return Conversation(self._graph, self.agent_id, self._unfinished, delegated=True)
 

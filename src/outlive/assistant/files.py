@@ -113,7 +113,7 @@ def search_files(desk: Desk, arguments: Search) -> str:
         for path in _walk(desk, desk.locate(arguments.path)):
             try:
                 text = _read(path)
-            except (InvalidArguments, TaskStorageError):
+            except InvalidArguments, TaskStorageError:
                 continue
             for number, line in enumerate(text.split("\n") if arguments.text in text else (), 1):
                 if arguments.text in line:

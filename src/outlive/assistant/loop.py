@@ -41,7 +41,7 @@ class Assistant(Desk, frozen=True, kw_only=True):
 
     conversation: Conversation
     provider: Provider
-    tools: "Toolbox[Assistant]"
+    tools: Toolbox[Assistant]
     tell: Callable[[Event], None]
 
     def run(self, prompt: Prompt | None, turns: int) -> str:
@@ -124,7 +124,7 @@ def task(context: Assistant, arguments: Delegation) -> str:
     used = sum(isinstance(step, Answer) for step in steps)
     try:
         report = helper.run(None if steps else Prompt(description), SUB_AGENT_TURNS - used)
-    except (TurnsSpent, ConversationRejected):
+    except TurnsSpent, ConversationRejected:
         raise TurnsSpent(
             "the sub-agent ran out of turns or of context; check what it did, and split the rest"
         ) from None

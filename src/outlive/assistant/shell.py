@@ -53,7 +53,7 @@ def shell(desk: Desk, arguments: Command) -> str:
     return f"{ending}\n{output}"
 
 
-def _collect(process: "subprocess.Popen[bytes]", deadline: float) -> str:
+def _collect(process: subprocess.Popen[bytes], deadline: float) -> str:
     """Until the command ends, which the pipe cannot tell: a child may hold it open for ever."""
     assert process.stdout is not None
     kept, dropped = bytearray(), 0

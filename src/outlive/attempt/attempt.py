@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from functools import cached_property
+from typing import Any, Protocol
 
 from msgspec import json
 
@@ -15,15 +16,13 @@ from outlive.process import Job
 from outlive.store.records.evolution import Strategy
 from outlive.store.session import Tx
 
-T = TypeVar("T")
-
 
 class Worker(Protocol):
     """What does a task's work. Several attempts use one at once, each from its own thread."""
 
     def terms(self, usual: Terms) -> Terms: ...
 
-    def work(self, attempt: "Attempt", folder: str) -> Outcome:
+    def work(self, attempt: Attempt, folder: str) -> Outcome:
         """`completed` means only that it says so."""
 
 
@@ -42,13 +41,10 @@ class Attempt:
         self.strategy: Strategy | None = None
         self.needs_worker = True
         self._on_free = on_free
-        self._brief: Brief | None = None
 
-    @property
+    @cached_property
     def brief(self) -> Brief:
-        # Not `cached_property`: before Python 3.12, all attempts would share its one lock.
-        self._brief = self._brief or brief_for(self.graph, self.lease, self.strategy)
-        return self._brief
+        return brief_for(self.graph, self.lease, self.strategy)
 
     def introduce(self) -> None:
         """Tell the job's processes which attempt they belong to."""
@@ -67,10 +63,10 @@ class Attempt:
     def reread_brief(self) -> None:
         """For one who has changed what the ledger says of the task since the attempt began."""
         self.lease = self.graph.lease(self.lease.claim)
-        self._brief = None
+        vars(self).pop("brief", None)
         self.introduce()
 
-    def as_holder(self, op: Callable[[Tx, Record], T]) -> T:
+    def as_holder[T](self, op: Callable[[Tx, Record], T]) -> T:
         """Run `op` in a transaction, or raise LeaseLost. It waits out an outage of the store."""
         claim = leases.Ticket.parse(self.lease.claim)
         while True:

@@ -1,7 +1,7 @@
 """The routes. Those that touch the graph run in threads, so a slow store stalls no other."""
 
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 from starlette.applications import Starlette
@@ -21,7 +21,6 @@ from outlive.evolution import read_evidence
 from outlive.model.errors import InvalidArguments, OutliveError
 from outlive.model.values import storable
 
-T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
 STATIC = Path(__file__).with_name("static")
@@ -99,7 +98,7 @@ def make_app(feed: Feed, token: str, identity: str) -> ASGIApp:
     return Guard(Starlette(routes=routes, exception_handlers=refusals), token)
 
 
-def _query(request: Request, shape: type[T]) -> T:
+def _query[T](request: Request, shape: type[T]) -> T:
     return msgspec.convert(dict(request.query_params), shape, strict=False)
 
 

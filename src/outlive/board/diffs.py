@@ -3,7 +3,8 @@
 import re
 
 from msgspec import Struct
-from unidiff import PatchedFile, PatchSet, UnidiffParseError
+from unidiff.errors import UnidiffParseError
+from unidiff.patch import PatchedFile, PatchSet
 
 MOST_LINES = 50_000
 _MOST_LINE = 10_000
@@ -37,7 +38,7 @@ def files_of(diff: str) -> list[FileDiff]:
 def _parsed(text: str) -> tuple[str, list[DiffLine]]:
     try:
         (file,) = PatchSet(text)
-    except (UnidiffParseError, ValueError):  # none of a change may go unseen for being odd
+    except UnidiffParseError, ValueError:  # none of a change may go unseen for being odd
         first, *rest = text.removesuffix("\n").split("\n")
         return first, [DiffLine("@", _seen(line)) for line in rest]
     return file.path, [*_remarks(text), *_lines(file)]
@@ -51,7 +52,7 @@ def _remarks(text: str) -> list[DiffLine]:
 
 
 def _lines(file: PatchedFile) -> list[DiffLine]:
-    lines = []
+    lines: list[DiffLine] = []
     for hunk in file:
         if lines or max(hunk.source_start, hunk.target_start) > 1:
             lines.append(DiffLine("@", f"⋯ {_seen(hunk.section_header)}"))

@@ -77,7 +77,7 @@ class Feed:
                 self._asked = False
             try:
                 self._listener.wait(LOOK)
-            except (OutliveError, OSError):
+            except OutliveError, OSError:
                 self._stopping.wait(LOOK)  # the read below names the cause
             # Where every read scans the task files under the lock, it is made that much rarer.
             costs.append(self._refresh())

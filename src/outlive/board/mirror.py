@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 from itertools import islice, takewhile
-from typing import Generic, TypeVar
 
 from msgspec import Struct
 
@@ -12,9 +11,6 @@ from outlive.graph import views
 from outlive.graph.views import Entry
 from outlive.model.events import Event
 from outlive.store.session import Tx
-
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
 
 MOST_EVENTS = 50_000  # further behind than this, reading the tasks afresh is quicker
 
@@ -27,7 +23,7 @@ class Changes(Struct, frozen=True):
     spans: list[Span]
 
 
-class _Versioned(Generic[K, V]):
+class _Versioned[K: Hashable, V]:
     """A map kept in the order of its changes, so that the latest are found without a scan."""
 
     def __init__(self) -> None:

@@ -160,7 +160,7 @@ class Fleet:
         gate = shlex.quote(os.path.join(self._gates, task_id))
         try:
             return any(gate in word for word in root.cmdline())
-        except (psutil.Error, OSError, SystemError):
+        except psutil.Error, OSError, SystemError:
             return False
 
     def _left(self) -> list[psutil.Process]:

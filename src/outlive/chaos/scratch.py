@@ -23,6 +23,8 @@ from outlive.plans import Plan, load
 from outlive.settings import ProfileSettings, read_settings
 from outlive.store import disk
 from outlive.store.workspace import SETTINGS_FILE, is_url
+lazy from outlive.store.postgres.store import PostgresTaskStore
+lazy from outlive.store.postgres.url import parse
 
 
 class Setup(Struct, frozen=True):
@@ -178,7 +180,4 @@ def _add_gates(scratch: Scratch, plan: Plan, faults: Sequence[Fault]) -> None:
 
 
 def _drop(url: str) -> None:
-    from outlive.store.postgres.store import PostgresTaskStore
-    from outlive.store.postgres.url import parse
-
     PostgresTaskStore(None, parse(url)).drop()

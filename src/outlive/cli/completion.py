@@ -49,7 +49,7 @@ def _tasks(ctx: click.Context, incomplete: str) -> list[CompletionItem]:
         call = Call(False, ctx.params.get("store"), ctx.params.get("workspace"), None)
         with call.graph as graph:
             entries = graph.entries()
-    except (OutliveError, OSError):
+    except OutliveError, OSError:
         return []  # the command itself will say what is wrong
     endings = Counter(_ending(entry.record.spec.key or "") for entry in entries)
     only = _ONLY.get(ctx.command.name)

@@ -10,6 +10,7 @@ from outlive.cli.export import restore_file
 from outlive.cli.text import one_line, plural
 from outlive.model.errors import TaskGraphError
 from outlive.plans import LoadReport, load, read_plan
+lazy from outlive.settings import read_settings
 
 name_option = click.option("--name", help="Load under this name, as a plan of its own.")
 keep_done_option = click.option(
@@ -64,8 +65,6 @@ def load_file(
     graph = call.graph
     plan = read_plan(file, graph.workspace.root, name, call.checkout)
     if any(task.uses for task in plan.tasks):
-        from outlive.settings import read_settings
-
         plan.limits |= read_settings(graph.workspace.root, call.checkout).limits
     try:
         return load(graph, plan, keep_done=keep_done, redo=redo, dry_run=dry_run, by=call.identity)

@@ -5,6 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
+lazy from rich.console import Console
+lazy from rich.live import Live
+lazy from rich.text import Span, Text
+
 from outlive.attempt import Attempt
 from outlive.cli.status import sweep_line
 from outlive.cli.text import COLOURS, headline, one_line
@@ -30,9 +34,6 @@ class Progress:
         self._sweeps_printed = self._began
         self.attempts = 0
         if out.isatty():
-            from rich.console import Console
-            from rich.live import Live
-
             self._live = Live(console=Console(file=out), auto_refresh=False, transient=True)
 
     @property
@@ -75,8 +76,6 @@ class Progress:
             if time.monotonic() - self._sweeps_printed > _SWEEP_LINE_EVERY:
                 self.print_sweeps()
             return
-        from rich.text import Text
-
         totals = self._graph.counts(self._plan)
         attempts = [attempt for attempt in running if attempt.spec.sweep is None]
         total = sum(totals.values())
@@ -129,6 +128,4 @@ class Progress:
                 self._out.write(f"{line}\n")
                 self._out.flush()
             else:
-                from rich.text import Span, Text
-
                 self._live.console.print(Text(line, spans=[Span(start, end, colour)]))

@@ -13,6 +13,8 @@ from outlive.run.presence import live_runs
 from outlive.run.status import Standing, SweepStatus, changed_files, standing, sweeps_of, verdict
 from outlive.store.records.landing import BASES
 from outlive.store.records.run import LiveRun
+lazy from outlive.cli.report import merge_lines
+lazy from outlive.landing.review import unmerged
 
 _MOST_NAMED = 4
 _MOST_IN_JSON = 100
@@ -44,9 +46,6 @@ def status_command(call: Call, plan: str | None) -> None:
         for path, step in changed.items():
             yield f"\n{one_line(path, 500)} has changed since it was loaded.\n  $ {printable(step)}"
         if state in ("finished", "stuck") and graph.session.run("read", BASES.all):
-            from outlive.cli.report import merge_lines
-            from outlive.landing.review import unmerged
-
             yield from merge_lines(unmerged(graph, [plan] if plan else None, call.checkout))
 
     facts = {"state": state, "verdict": sentence, "counts": now.counts, "runs": runs}

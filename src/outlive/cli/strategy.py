@@ -284,5 +284,5 @@ def _table(rows: Sequence[Sequence[str]]) -> Iterable[str]:
     """A name, figures that are set to the right, and a note."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *figures, note in rows:
-        cells = [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), note]
+        cells = [name.ljust(widths[0]), *map(str.rjust, figures, widths[1:], strict=False), note]
         yield "  ".join(cells).rstrip()

@@ -1,7 +1,7 @@
 """add, list, ready"""
 
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -12,8 +12,7 @@ from outlive.graph.views import Entry
 from outlive.model.errors import TaskGraphError, TaskNotFound
 from outlive.model.state import PHASES, Phase
 from outlive.model.task import STATUSES, Status
-
-F = TypeVar("F", bound=Callable[..., Any])
+lazy from outlive.settings import read_settings
 
 _DEFINITION = (
     click.option("--description", "-d", help="What whoever takes it needs to know."),
@@ -37,7 +36,7 @@ _DEFINITION = (
 _limit = click.option("--limit", type=click.IntRange(1), metavar="N", help="Show at most N tasks.")
 
 
-def definition_options(function: F) -> F:
+def definition_options[F: Callable[..., Any]](function: F) -> F:
     for option in reversed(_DEFINITION):
         function = option(function)
     return function
@@ -53,8 +52,6 @@ def resolve_blockers(call: Call, references: tuple[str, ...]) -> list[str]:
 def define_limits(call: Call, names: Collection[str]) -> None:
     """Bring in those of these limits that outlive.toml defines, since no run may have yet."""
     if names and not call.claim:
-        from outlive.settings import read_settings
-
         defined = read_settings(call.graph.workspace.root, call.checkout).limits
         if used := {name: defined[name] for name in names if name in defined}:
             call.graph.session.run("shape", limits.define, used)

@@ -61,7 +61,7 @@ class Preset(Struct, frozen=True):
     def resumes(self) -> bool:
         return self.bridged or bool(self.resume_args)
 
-    def overridden(self, table: ProfileSettings, where: str) -> "Preset":
+    def overridden(self, table: ProfileSettings, where: str) -> Preset:
         given = asdict(table)
         changes = {n: given[n] for n in given if n.endswith("args") and given[n] is not None}
         if table.sandbox_args is not None:

@@ -142,7 +142,7 @@ def _entrants(trial: Trial, shown: TrialEvidence) -> dict[str, Figures]:
     if trial.base is None:
         results = {name: ((n,), Sums()) for n, name in enumerate(trial.factors[STRATEGY])} | results
     return {
-        name: _figures(sums, math.prod(map(list.__getitem__, chances, choice)))
+        name: _figures(sums, math.prod(map(list.__getitem__, chances, choice, strict=True)))
         for name, (choice, sums) in results.items()
     }
 

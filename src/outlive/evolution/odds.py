@@ -49,7 +49,7 @@ def beliefs(trial: Trial) -> list[list[Belief]]:
         for factor, size in enumerate(sizes):
             totals = [[0.0, 0.0, 0.0] for _ in range(size)]
             for choice, sums in results:
-                others = sum(map(list.__getitem__, effects, choice))
+                others = sum(map(list.__getitem__, effects, choice, strict=True))
                 others -= effects[factor][choice[factor]]
                 total = totals[choice[factor]]
                 total[0] += sums.tasks

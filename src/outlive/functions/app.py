@@ -7,7 +7,7 @@ import shlex
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import Any, Generic, TypeVar, TypeVarTuple, overload
+from typing import Any, overload
 
 from msgspec.structs import astuple
 
@@ -36,17 +36,12 @@ from outlive.model.values import (
 from outlive.opening import open as open_graph
 from outlive.store.session import Tx
 
-R_co = TypeVar("R_co", covariant=True)
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
-Body = TypeVar("Body", bound=Callable[..., Awaitable[Any]])
-
 DEFAULT_CONCURRENCY = 20
 _FIRST_LOOK, _LOOK_EVERY = 0.01, 0.25  # at a task whose result is awaited
 _log = logging.getLogger("outlive")
 
 
-class Submitted(Task, Generic[R_co], frozen=True):
+class Submitted[R](Task, frozen=True):
     """A task, with the type of its result."""
 
 
@@ -105,10 +100,10 @@ class App:
         return self._functions.by_name.get(name)
 
     @overload
-    def task(self, body: Body, /) -> Body: ...
+    def task[Body: Callable[..., Awaitable[Any]]](self, body: Body, /) -> Body: ...
 
     @overload
-    def task(
+    def task[Body: Callable[..., Awaitable[Any]]](
         self,
         /,
         *,
@@ -119,7 +114,7 @@ class App:
         uses: Sequence[str] = (),
     ) -> Callable[[Body], Body]: ...
 
-    def task(
+    def task[Body: Callable[..., Awaitable[Any]]](
         self,
         body: Body | None = None,
         /,
@@ -149,7 +144,7 @@ class App:
 
         return register if body is None else register(body)
 
-    async def submit(
+    async def submit[*Arguments, T](
         self,
         function: Callable[[Context, *Arguments], Awaitable[T]],
         /,
@@ -172,7 +167,7 @@ class App:
         return Submitted(*astuple(record.task))
 
     @overload
-    async def result(self, task: Submitted[T]) -> T: ...
+    async def result[T](self, task: Submitted[T]) -> T: ...
 
     @overload
     async def result(self, task: Task | str) -> Any: ...
@@ -195,7 +190,7 @@ class App:
                 f"`outlive redo {spec.name}` does it again"
             ) from None
 
-    async def run(
+    async def run[*Arguments, T](
         self,
         function: Callable[[Context, *Arguments], Awaitable[T]],
         /,

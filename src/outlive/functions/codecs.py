@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import msgspec
+lazy from pydantic import TypeAdapter
 
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import to_json
@@ -62,8 +63,6 @@ class _MsgspecCodec(Codec):
 
 class _PydanticCodec(Codec):
     def __init__(self, annotation: Any) -> None:
-        from pydantic import TypeAdapter
-
         self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
         self._plain = partial(
             self._adapter.dump_python, by_alias=False, round_trip=True, warnings="error"
@@ -121,7 +120,7 @@ def result_codec(function: Callable[..., Any]) -> Codec:
 def _result_codec(function: Callable[..., Any]) -> Codec:
     try:
         annotation = annotated(function, "return")
-    except (NameError, AttributeError):
+    except NameError, AttributeError:
         return PLAIN
     if get_origin(annotation) in (Awaitable, Coroutine):
         annotation = get_args(annotation)[-1]

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from hashlib import blake2b
 from itertools import islice
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, Literal, overload
 
 from msgspec import json
 
@@ -20,10 +20,6 @@ from outlive.graph.calls import Child
 from outlive.model.errors import InvalidArguments, TaskHeld
 from outlive.model.task import Spec, Task
 from outlive.model.values import MAX_REASON, check_function, check_name, check_seconds, quoted
-
-P = ParamSpec("P")
-T = TypeVar("T")
-Item = TypeVar("Item")
 
 _CHUNK = 1000  # children to a request, so that a large map stalls neither the loop nor the store
 
@@ -64,12 +60,12 @@ class Context:
         return dict((lease and lease.slots) or {})
 
     @overload
-    async def step(
+    async def step[**P, T](
         self, name: str, function: Callable[P, Awaitable[T]], /, *args: P.args, **named: P.kwargs
     ) -> T: ...
 
     @overload
-    async def step(
+    async def step[**P, T](
         self, name: str, function: Callable[P, T], /, *args: P.args, **named: P.kwargs
     ) -> T: ...
 
@@ -99,9 +95,9 @@ class Context:
         body = call if inspect.iscoroutinefunction(call.func) else partial(self._in_thread, call)
         return await self._execution.step(name, known_as, codec, body)
 
-    async def call(
+    async def call[**P, T](
         self,
-        function: Callable[Concatenate["Context", P], Awaitable[T]],
+        function: Callable[Concatenate[Context, P], Awaitable[T]],
         /,
         *args: P.args,
         **named: P.kwargs,
@@ -111,18 +107,18 @@ class Context:
         return result
 
     @overload
-    async def map(
+    async def map[Item, T](
         self,
-        function: Callable[["Context", Item], Awaitable[T]],
+        function: Callable[[Context, Item], Awaitable[T]],
         items: Iterable[Item],
         *,
         return_exceptions: Literal[False] = False,
     ) -> list[T]: ...
 
     @overload
-    async def map(
+    async def map[Item, T](
         self,
-        function: Callable[["Context", Item], Awaitable[T]],
+        function: Callable[[Context, Item], Awaitable[T]],
         items: Iterable[Item],
         *,
         return_exceptions: bool,

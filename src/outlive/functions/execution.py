@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from msgspec import Struct
 
@@ -19,11 +19,8 @@ from outlive.model.state import Outcome, Record
 from outlive.model.values import quoted, storable
 from outlive.store.contract import Mode
 
-T = TypeVar("T")
-Item = TypeVar("Item")
-
 # The attempt that the running code belongs to, and where in it. A plain step's thread inherits it.
-current: ContextVar["tuple[Execution, Scope] | None"] = ContextVar("execution", default=None)
+current: ContextVar[tuple[Execution, Scope] | None] = ContextVar("execution", default=None)
 
 STOPPED = Outcome("stopped", "its worker was stopped")
 LOST = Outcome("revoked", "its lease has ended")
@@ -51,7 +48,7 @@ class Execution:
         writer: Writer,
         record: Record,
         stored: dict[str, str],
-        on_end: Callable[["Execution"], None],
+        on_end: Callable[[Execution], None],
         on_children: Callable[[], None],
     ) -> None:
         self.record = record
@@ -112,7 +109,7 @@ class Execution:
         """Whether the caller is in an asyncio task that the function made, as `gather` does."""
         return self.scope().task is not asyncio.current_task()
 
-    async def request(self, mode: Mode, operation: Operation[Item, T], item: Item) -> T:
+    async def request[Item, T](self, mode: Mode, operation: Operation[Item, T], item: Item) -> T:
         self._requests += 1
         try:
             return await self._writer.request(mode, operation, item)

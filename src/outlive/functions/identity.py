@@ -28,7 +28,7 @@ class Scope:
 
     __slots__ = ("_counts", "_prefix", "_unused", "outer", "task")
 
-    def __init__(self, outer: "Scope | None" = None, key: str | None = None) -> None:
+    def __init__(self, outer: Scope | None = None, key: str | None = None) -> None:
         self.outer = outer
         self.task = asyncio.current_task()  # any other that comes here is a branch
         self._prefix = "" if key is None else f"{key}/"

@@ -6,9 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import copy_context
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 _IDLE_EXIT = 1.0
 
@@ -28,7 +26,7 @@ class Threads:
             self._most += 1
             self._room.release()
 
-    async def run(self, call: Callable[[], T]) -> T:
+    async def run[T](self, call: Callable[[], T]) -> T:
         async with self._room:
             future, context = Future[T](), copy_context()
             self._jobs.put((future, lambda: context.run(call)))

@@ -171,7 +171,7 @@ class Worker:
         context = Context(execution, self._functions, self._threads, params)
         try:
             value = await function.body(context, **arguments)
-        except (KeyboardInterrupt, GeneratorExit):
+        except KeyboardInterrupt, GeneratorExit:
             raise
         except BaseException as error:  # such as SystemExit, which would end every other task too
             if execution.outcome or self.task.cancelling():  # perhaps the whole loop is ending

@@ -7,19 +7,16 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from outlive.model.errors import TaskGraphError, TaskStorageError
 from outlive.store.contract import PATIENCE, BadTasks, Mode
 from outlive.store.session import Session, Tx
 from outlive.store.workspace import GraphMoved
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
-
 # An operation takes many callers' items at once, so that they share its statements too. It gives
 # one answer for each. An answer that is an exception is raised in its caller.
-Operation = Callable[[Tx, list[Item]], Sequence[Answer | Exception]]
+type Operation[Item, Answer] = Callable[[Tx, list[Item]], Sequence[Answer | Exception]]
 
 _MODES: tuple[Mode, ...] = ("read", "lease", "write", "shape")  # each allows all before it
 _MOST_REQUESTS = 2000  # in one commit, so that other writers and the leases get their turn
@@ -53,9 +50,9 @@ class Writer:
         # Called between commits, whatever the event loop is doing. Each says when to call again.
         self.chores: list[Callable[[], float]] = []
 
-    def request(
+    def request[Item, Answer](
         self, mode: Mode, operation: Operation[Item, Answer], item: Item, *, patient: bool = True
-    ) -> "asyncio.Future[Answer]":
+    ) -> asyncio.Future[Answer]:
         """The answer comes after the commit. A `patient` request waits out an outage.
 
         A request is carried out even if its future is cancelled.

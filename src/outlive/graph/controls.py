@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -33,8 +33,6 @@ from outlive.model.values import (
 )
 from outlive.store.contract import Mode
 from outlive.store.session import Session, Tx
-
-T = TypeVar("T")
 
 DEFAULT_IDENTITY = "user"
 EDITABLE = (
@@ -183,11 +181,11 @@ class Controls(Reader):
         if not self.exists():
             raise not_found(task_id)
 
-    def _steer(self, mode: Mode, op: Callable[..., T], task_id: str, *args: object) -> T:
+    def _steer[T](self, mode: Mode, op: Callable[..., T], task_id: str, *args: object) -> T:
         self._check_exists(task_id)
         return self._as_person(mode, lambda tx: op(tx, task_id, *args))
 
-    def _as_person(self, mode: Mode, op: Callable[[Tx], T]) -> T:
+    def _as_person[T](self, mode: Mode, op: Callable[[Tx], T]) -> T:
         def steer(tx: Tx) -> T:
             self.check_person(tx)
             leases.requeue(tx)  # so that a task is as `show` says it is

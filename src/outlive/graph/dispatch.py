@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import Generic, TypeVar
 
 from msgspec import Struct, field
 
@@ -16,8 +15,6 @@ from outlive.model.state import Outcome, Record, Stage, State, Want
 from outlive.store.ledger import Queue
 from outlive.store.session import Tx
 
-T = TypeVar("T")
-
 Report = tuple[Record, Outcome]  # a task as it was granted, and how its attempt ended
 _Source = tuple[Queue, tuple[int, ...] | None]  # a queue, and which of its tasks are wanted
 
@@ -25,7 +22,7 @@ TAKEABLE: tuple[Stage, ...] = ("ready", "requeued")
 _SLOT_WAIT = 0.5  # a listener hints when a slot is freed, and this is in case it does not
 
 
-class Turn(Struct, Generic[T]):
+class Turn[T](Struct):
     ended: dict[int, State]  # by `seq`. A report under a lease that was lost is not here
     granted: list[T] = field(default_factory=list)
     refusal: SpawnDisabled | SpawnLimitReached | None = None  # why no more were granted
@@ -39,7 +36,7 @@ class Outlook(Struct, frozen=True):
     limits: tuple[str, ...] = ()  # the full limits that its tasks wait for
 
 
-class Dispatcher(Generic[T]):
+class Dispatcher[T]:
     """`grant` leases the chosen tasks, or only some. If it yields them one by one, the spawn
     policy may refuse the next.
 

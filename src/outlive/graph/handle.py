@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from msgspec.structs import replace
 
@@ -43,11 +43,8 @@ from outlive.store import open_store
 from outlive.store.holders import Holders
 from outlive.store.session import Clock, Session, Tx
 from outlive.store.workspace import Workspace
-
-if TYPE_CHECKING:
-    from outlive.graph.results import Results
-
-T = TypeVar("T")
+lazy from outlive.graph.results import Results
+lazy from outlive.graph.worker import Worker, check_handler
 
 
 def open_graph(
@@ -55,7 +52,7 @@ def open_graph(
     store: str | None = None,
     clock: Clock | None = None,
     policy: RestartPolicy = DEFAULT_POLICY,
-) -> "Graph":
+) -> Graph:
     """Open the graph of the workspace at `path`. Nothing is created until the first write."""
     check_kind(policy, "policy", RestartPolicy)
     if clock is not None:
@@ -96,7 +93,7 @@ class Graph(Controls):
                     holders.leave()
         self.session.store.close()
 
-    def under(self, claim: str) -> "Graph":
+    def under(self, claim: str) -> Graph:
         """This graph as an attempt sees it: once its lease has ended, every write is refused."""
         return Graph(self.session.patient(), self.workspace, self.policy, Ticket.parse(claim))
 
@@ -159,10 +156,8 @@ class Graph(Controls):
 
         return self.session.run("shape", create).task
 
-    def results(self, key: str | None = None, *, plan: str | None = None) -> "Results":
+    def results(self, key: str | None = None, *, plan: str | None = None) -> Results:
         """Each completed task's `key`, `item` and `result`, streamed. A sweep gives its items'."""
-        from outlive.graph.results import Results
-
         return Results(self, key, plan)
 
     # Plain claims
@@ -285,8 +280,6 @@ class Graph(Controls):
         What it returns is the task's result, and an exception is a failure. Leases are renewed in
         the background. A crash may repeat up to `batch` tasks. Returns how many it completed.
         """
-        from outlive.graph.worker import Worker, check_handler
-
         check_handler(handler)
         if stop is not None:
             check_function(getattr(stop, "is_set", None), "stop.is_set")
@@ -341,7 +334,7 @@ class Graph(Controls):
 
         return self.session.run("write", take).task
 
-    def _next(self, want: Want, take: Callable[[Tx, Record], T]) -> T | None:
+    def _next[T](self, want: Want, take: Callable[[Tx, Record], T]) -> T | None:
         def first(tx: Tx) -> T | None:
             claims.check_may_take(self._attempt(tx))
             leases.requeue(tx)

@@ -33,7 +33,7 @@ class Ticket(Struct, frozen=True, gc=False):
         return f"{self.task_id}.{self.epoch}.{self.token}"
 
     @classmethod
-    def parse(cls, text: object) -> "Ticket":
+    def parse(cls, text: object) -> Ticket:
         parts = text.strip().split(".") if isinstance(text, str) else []
         if len(parts) != 3 or not is_id(parts[0]) or not _is_count(parts[1]):
             raise InvalidArguments("that is not a claim; pass the one that came with the lease")

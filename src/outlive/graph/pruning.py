@@ -2,7 +2,7 @@
 graph whole, so that a run goes on beside it and a kill only leaves the rest for next time."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from outlive.model.state import Stage
 from outlive.store import pruning as queries
@@ -11,9 +11,6 @@ from outlive.store.records.coding import SOLOS
 from outlive.store.records.graph import LINEAGES
 from outlive.store.records.run import LOG_TAILS
 from outlive.store.session import Session, Tx
-
-T = TypeVar("T")
-Numbered = TypeVar("Numbered", bound=tuple[Any, ...])
 
 _STARTED: tuple[Stage, ...] = ("blocked", "claimed", "leased", "requeued", "held")
 
@@ -95,7 +92,7 @@ def delete_traces(session: Session, scope: Scope) -> None:
         session.run("write", delete, some)
 
 
-def paged(
+def paged[Numbered: tuple[Any, ...]](
     session: Session, query: Callable[[Connection, int], list[Numbered]]
 ) -> Iterator[Numbered]:
     """Every row of a query that takes the number of the last row seen."""
@@ -105,11 +102,11 @@ def paged(
         after = page[-1][0]
 
 
-def batches(items: list[T]) -> Iterator[list[T]]:
+def batches[T](items: list[T]) -> Iterator[list[T]]:
     return (items[start : start + queries.PAGE] for start in range(0, len(items), queries.PAGE))
 
 
-def _in_ledger(query: Callable[[Connection, Any], T]) -> Callable[[Tx, Any], T]:
+def _in_ledger[T](query: Callable[[Connection, Any], T]) -> Callable[[Tx, Any], T]:
     return lambda tx, argument: query(tx.ledger.db, argument)
 
 

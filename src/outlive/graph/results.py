@@ -1,7 +1,7 @@
 """Streaming the results of completed tasks."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct, json
 
@@ -11,9 +11,7 @@ from outlive.model.values import check_name, quoted
 from outlive.store import results as queries
 from outlive.store.results import Completed, Selection
 from outlive.store.session import Tx
-
-if TYPE_CHECKING:
-    from outlive.graph.handle import Graph
+lazy from outlive.graph.handle import Graph
 
 
 class Result(Struct, frozen=True, omit_defaults=True):
@@ -26,7 +24,7 @@ class Result(Struct, frozen=True, omit_defaults=True):
 class Results(Iterator[Result]):
     """In creation order. Each page is a read of its own, so a slow reader holds nothing open."""
 
-    def __init__(self, graph: "Graph", key: str | None = None, plan: str | None = None) -> None:
+    def __init__(self, graph: Graph, key: str | None = None, plan: str | None = None) -> None:
         key = None if key is None else check_name(key, "the task")
         plan = None if plan is None else check_name(plan, "plan")
         self._run = graph.session.run

@@ -160,7 +160,7 @@ class Worker:
             if result is None:
                 return _COMPLETED
             return Outcome("completed", result=to_json(result, "the result"))
-        except (KeyboardInterrupt, SystemExit):
+        except KeyboardInterrupt, SystemExit:
             raise
         except Later as later:
             return put_off(later, self._session.clock())

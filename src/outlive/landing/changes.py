@@ -80,7 +80,9 @@ def merge(git: Git, change: Change, onto: str, *, has_base: bool | None = None) 
 def _join_lines(landed: list[bytes], base: list[bytes], own: list[bytes]) -> list[bytes] | None:
     """One conflict in a changelog. None if a side rewrote a line: an agent must settle that."""
     if not base:
-        shared = sum(takewhile(bool, map(eq, landed, own)))  # a heading that both began with
+        shared = sum(
+            takewhile(bool, map(eq, landed, own, strict=False))
+        )  # a heading that both began with
         if 0 < shared < min(len(landed), len(own)) and not (landed[-1] + own[-1]).strip():
             landed = landed[:-1]  # and the blank line that both ended its list with
         return landed + own[shared:]

@@ -138,7 +138,7 @@ class Queue:
                 poll = min(2 * poll, _LONGEST_POLL) if paused else _POLL
                 if paused:
                     self._sleep(poll)
-            except (_Empty, Interrupted):
+            except _Empty, Interrupted:
                 continue
             except BaseException as error:
                 # Whether the branch moved may be unknown. Each task's next attempt finds out.

@@ -3,17 +3,14 @@
 import os
 import re
 from collections.abc import Callable, Collection
-from typing import TypeVar
 
 from outlive.model.state import Outcome
-
-T = TypeVar("T")
 
 _COMPLAINT = re.compile(r"fail|error|panic|not ok", re.I)
 _NAME = re.compile(r"[\w@+-]+(?:\.[\w-]+)*")
 
 
-def find_culprit(
+def find_culprit[T](
     suspects: list[T],
     attempt_landing: Callable[[list[T]], Outcome | None],
     files_of: Callable[[T], Collection[str]],
@@ -38,7 +35,9 @@ def find_culprit(
     return (suspects[0], failure) if failure else None
 
 
-def _unnamed(suspects: list[T], reason: str, files_of: Callable[[T], Collection[str]]) -> list[T]:
+def _unnamed[T](
+    suspects: list[T], reason: str, files_of: Callable[[T], Collection[str]]
+) -> list[T]:
     """A failing check tends to name a file. If that points at a few, these are the others."""
     lines = reason.partition("\n\n")[2].splitlines()
     for chosen in (filter(_COMPLAINT.search, lines), lines):

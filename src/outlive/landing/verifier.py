@@ -91,7 +91,7 @@ class Verifier:
     def _passed(self) -> dict[str, float]:
         try:
             return json.decode(self._file.read_bytes(), type=dict[str, float])
-        except (FileNotFoundError, DecodeError):
+        except FileNotFoundError, DecodeError:
             return {}
 
     def _key(self, tree: str) -> str:

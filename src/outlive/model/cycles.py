@@ -1,12 +1,9 @@
 """Finding a cycle without recursion, so that a chain can be as long as memory allows."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import TypeVar
-
-Node = TypeVar("Node", bound=Hashable)
 
 
-def find_cycle(blockers: Mapping[Node, Iterable[Node]]) -> list[Node] | None:
+def find_cycle[Node: Hashable](blockers: Mapping[Node, Iterable[Node]]) -> list[Node] | None:
     """A path on which each node waits for the next and the last is the first, or None."""
     cleared: set[Node] = set()
     for start in blockers:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import ClassVar
 
+lazy from outlive.model.values import check_seconds  # it imports this module
+
 
 class OutliveError(Exception):
     """A refusal. Nothing changed, and the message names the cause and the next step."""
@@ -80,8 +82,6 @@ class Later(Exception):
     """Raised by a task's own code, to be run again after this many seconds, at no charge."""
 
     def __init__(self, seconds: float) -> None:
-        from outlive.model.values import check_seconds  # it imports this module
-
         super().__init__(seconds)
         self.seconds = check_seconds(seconds, "the wait", zero=True)
 

@@ -1,6 +1,8 @@
 """What a task is: the six public fields, and the fuller definition that the ledger keeps."""
 
 from typing import Literal, get_args
+lazy import uuid
+lazy from hashlib import blake2b, sha1
 
 from msgspec import Struct, json
 from msgspec.structs import force_setattr, replace
@@ -148,12 +150,10 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def definition(self) -> int:
         """A digest of the fields in `DEFINITION`."""
-        from hashlib import blake2b
-
         fields = json.encode([getattr(self, name) for name in DEFINITION])
         return int.from_bytes(blake2b(fields, digest_size=6).digest())
 
-    def checked(self, *, stored: bool = False) -> "Spec":
+    def checked(self, *, stored: bool = False) -> Spec:
         """The same definition with its text trimmed, or a refusal that names the field.
 
         One that is already `stored` may have come from a task file, and be as large as a `Task`.
@@ -203,11 +203,7 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
 def id_for(key: str | None, generation: int = 1) -> str:
     """A keyed task's id follows from its key, so that it is found again without a ledger."""
     if key is None:
-        import uuid
-
         return str(uuid.uuid4())
-    from hashlib import sha1
-
     name = check_name(key, "key")
     if generation > 1:
         name += f"\0{generation}"  # no key holds a NUL

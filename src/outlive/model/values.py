@@ -5,6 +5,7 @@ import re
 import reprlib
 from collections.abc import Iterable
 from typing import Any
+lazy from difflib import get_close_matches
 
 import msgspec
 
@@ -40,8 +41,6 @@ def quoted(value: object, limit: int = 80) -> str:
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """The tail of a message about a misspelt word, or nothing."""
-    from difflib import get_close_matches
-
     close = get_close_matches(word[:MAX_NAME], list(known), n=1)
     return f" (did you mean {quoted(close[0])}?)" if close else ""
 

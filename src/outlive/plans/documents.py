@@ -2,14 +2,12 @@
 
 import re
 import tomllib
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import MAX_FILE_BYTES, quoted, suggest
-
-S = TypeVar("S", bound=msgspec.Struct)
 
 
 def read_text(path: str) -> str:
@@ -40,7 +38,7 @@ def parse_toml(path: str, text: str) -> dict[str, Any]:
         raise InvalidArguments(f"{path} is not valid TOML: {error}") from None
 
 
-def convert(table: object, shape: type[S], where: str) -> S:
+def convert[S: msgspec.Struct](table: object, shape: type[S], where: str) -> S:
     """A table as a struct, strictly. `where` opens the message if it does not fit."""
     try:
         return msgspec.convert(table, shape)

@@ -60,7 +60,7 @@ class Pipeline:
             attempt.job.idle = self.settings.idle_timeout
             spending.show(attempt, attempt.as_holder(spending.unshown))
 
-    def _in_place(self, attempt: Attempt, worker: "_Watched") -> Outcome:
+    def _in_place(self, attempt: Attempt, worker: _Watched) -> Outcome:
         folder, last = self.settings.cwd, attempt.lease.record.state.last
         self._require_blockers_work(attempt)
         earlier = Progress(attempt) if last and last.repeats_nothing else None
@@ -81,7 +81,7 @@ class Pipeline:
             disk.sync_file_system(folder)
         return outcome
 
-    def _in_worktree(self, attempt: Attempt, worker: "_Watched", landing: Landing) -> Outcome:
+    def _in_worktree(self, attempt: Attempt, worker: _Watched, landing: Landing) -> Outcome:
         delivery = Delivery(attempt, landing)
         follow_up = getattr(worker.worker, "follow_up", None)  # only a coding agent has one
 

@@ -192,7 +192,7 @@ def make_room(workers: int) -> None:
     if soft != resource.RLIM_INFINITY and soft < needed:
         try:
             resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
-        except (ValueError, OSError):
+        except ValueError, OSError:
             raise InvalidArguments(
                 f"--workers {workers} needs {needed} open files, which is past this machine's "
                 "limit; use fewer workers, or raise `ulimit -Hn`"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
+lazy import psutil
 
 from outlive.attempt import Attempt, logs
 from outlive.graph import Graph
@@ -111,8 +112,6 @@ def _is_here(graph: Graph, holder: str) -> bool:
 
 
 def _is_suspended(pid: int) -> bool:
-    import psutil
-
     with suppress(psutil.Error):
         return psutil.Process(pid).status() == psutil.STATUS_STOPPED
     return False

@@ -29,15 +29,9 @@ forks               keeping a fork from sharing connections and locks
 from outlive.model.errors import TaskStorageError, needs_extra
 from outlive.store.contract import TaskStore
 from outlive.store.workspace import Workspace, is_url
-
-
-def __getattr__(name: str) -> type[TaskStore]:
-    """`JsonTaskStore` is public, but a workspace on another store should not pay to import it."""
-    if name != "JsonTaskStore":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from outlive.store.files import JsonTaskStore
-
-    return JsonTaskStore
+lazy from outlive.store.files import JsonTaskStore
+lazy from outlive.store.postgres.url import parse
+lazy from outlive.store.sqlite import SqliteTaskStore
 
 
 def open_store(workspace: Workspace, requested: str | None) -> TaskStore:
@@ -46,18 +40,12 @@ def open_store(workspace: Workspace, requested: str | None) -> TaskStore:
     if is_url(name):
         return open_postgres(workspace, name)
     if name == "files":
-        from outlive.store.files import JsonTaskStore
-
         return JsonTaskStore(workspace)
-    from outlive.store.sqlite import SqliteTaskStore
-
     return SqliteTaskStore(workspace)
 
 
 def open_postgres(workspace: Workspace | None, url: str) -> TaskStore:
     """With no workspace, it is a graph that none uses yet."""
-    from outlive.store.postgres.url import parse
-
     address = parse(url)
     try:
         from outlive.store.postgres.store import PostgresTaskStore

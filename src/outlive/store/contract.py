@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from outlive.model.errors import TaskStorageError
 from outlive.model.task import Task
-
-if TYPE_CHECKING:
-    from outlive.store.ledger import Ledger
+lazy from outlive.store.ledger import Ledger
 
 FORMAT_VERSION = 2
 
@@ -109,7 +107,7 @@ class TaskStore(Protocol):
     def exists(self) -> bool:
         """False for a workspace that nothing has written to, which reads as empty."""
 
-    def begin(self, mode: Mode, adopt: Adopt) -> "Ledger": ...
+    def begin(self, mode: Mode, adopt: Adopt) -> Ledger: ...
 
     def commit(self) -> None: ...
 

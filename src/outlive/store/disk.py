@@ -5,6 +5,7 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+lazy import ctypes
 
 from outlive.model.errors import TaskStorageError
 
@@ -35,8 +36,6 @@ def sync(path: str) -> None:
 
 def sync_file_system(path: str) -> None:
     """Sync all that anyone has written on the file system that holds this file or folder."""
-    import ctypes
-
     libc = ctypes.CDLL(None, use_errno=True)
     fd = os.open(path, os.O_RDONLY)
     try:

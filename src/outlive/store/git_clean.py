@@ -8,6 +8,7 @@ ordinary one again, which its own `.gitignore` hides.
 
 import os
 from contextlib import suppress
+lazy import subprocess
 
 from outlive.model.errors import TaskStorageError
 from outlive.store import disk
@@ -56,8 +57,6 @@ def _exclude_in(exclude: str) -> None:
 
 
 def _git_ignores(root: str) -> bool:
-    import subprocess
-
     command = ["git", "-c", "core.fsmonitor=false", "check-ignore", "--quiet", STATE_FOLDER]
     env = {name: value for name, value in os.environ.items() if name not in _GIT_PLACES}
     asked = subprocess.run(command, cwd=root, env=env, input=b"", capture_output=True)

@@ -4,6 +4,7 @@ import io
 import os
 import select
 import struct
+lazy import ctypes
 
 from outlive.store.system import ON_LINUX
 
@@ -19,12 +20,10 @@ class Inotify:
         self._file = io.FileIO(fd)  # closes it, even for a graph that is never closed
 
     @classmethod
-    def open(cls, masks: dict[str, int]) -> "Inotify | None":
+    def open(cls, masks: dict[str, int]) -> Inotify | None:
         """Watch each folder for its events. None off Linux, or past the user's limits."""
         if not ON_LINUX:
             return None
-        import ctypes
-
         libc = ctypes.CDLL(None)
         fd = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
         if fd < 0:

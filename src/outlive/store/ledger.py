@@ -5,7 +5,7 @@ In a writing transaction, whatever reads a State locks it. Several are locked in
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from msgspec import Struct, json
 
@@ -16,7 +16,6 @@ from outlive.store.agent_rows import AgentRows
 from outlive.store.contract import Connection, Row
 from outlive.store.records import declared
 
-T = TypeVar("T")
 Payload = Literal["checkpoint", "result"]
 
 _encode = json.Encoder().encode
@@ -388,11 +387,13 @@ class Ledger:
 
     # Documents. Call `db.exclude` first when a write depends on a read.
 
-    def document(self, kind: str, name: str, shape: type[T]) -> T | None:
+    def document[T](self, kind: str, name: str, shape: type[T]) -> T | None:
         rows = self.db.rows("SELECT doc FROM documents WHERE kind = ? AND name = ?", kind, name)
         return json.decode(rows[0][0], type=shape) if rows else None
 
-    def documents(self, kind: str, shape: type[T], names: list[str] | None = None) -> dict[str, T]:
+    def documents[T](
+        self, kind: str, shape: type[T], names: list[str] | None = None
+    ) -> dict[str, T]:
         named, params = ("", []) if names is None else ("AND name IN ?", [names])
         sql = f"SELECT name, doc FROM documents WHERE kind = ? {named} ORDER BY name"
         rows = self.db.rows(sql, kind, *params)

@@ -12,6 +12,8 @@ import threading
 import time
 from contextlib import suppress
 
+lazy import psutil
+
 from outlive.model.errors import TaskStorageError
 from outlive.store.contract import outage_patience
 from outlive.store.system import ON_LINUX
@@ -142,8 +144,6 @@ class GraphLock:
     def _holder(self) -> str:
         if not ON_LINUX:
             return "another process"
-        import psutil
-
         inode = f":{os.fstat(self._fd).st_ino}"
         try:
             with open("/proc/locks") as locks:
@@ -151,7 +151,7 @@ class GraphLock:
             pid = next(int(r[4]) for r in rows if r[1] == "FLOCK" and r[5].endswith(inode))
             process = psutil.Process(pid)
             return f"process {pid} ({process.name()}, {process.status()})"
-        except (OSError, StopIteration, psutil.Error):
+        except OSError, StopIteration, psutil.Error:
             return "another process"
 
 

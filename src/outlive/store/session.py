@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import copy_context
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from msgspec import DecodeError
 
@@ -27,8 +27,6 @@ from outlive.store.contract import (
 from outlive.store.holders import Holders
 from outlive.store.ledger import Ledger, encode
 
-P = ParamSpec("P")
-T = TypeVar("T")
 Clock = Callable[[], float]
 
 CONFLICT_TRIES = 8
@@ -88,7 +86,7 @@ class Session:
         self._open = _Open()
         self._patient = False
 
-    def patient(self) -> "Session":
+    def patient(self) -> Session:
         """This session as the work of an attempt uses it: it waits out a busy or absent store."""
         same = copy.copy(self)
         same._patient = True
@@ -98,7 +96,7 @@ class Session:
     def in_transaction(self) -> bool:
         return self._current() is not None
 
-    def run(
+    def run[**P, T](
         self, mode: Mode, op: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `op(tx, ...)`. A conflict runs it again, so it must change only the ledger."""
@@ -132,11 +130,11 @@ class Session:
             action()
         return value
 
-    def run_despite_damage(self, op: Callable[[Tx], T]) -> T:
+    def run_despite_damage[T](self, op: Callable[[Tx], T]) -> T:
         """Write after catching up with the task files or, while one is damaged, without."""
         try:
             return self.run("write", op)
-        except (BadTasks, TaskGraphError):
+        except BadTasks, TaskGraphError:
             return self.run("lease", op)
 
     @contextmanager

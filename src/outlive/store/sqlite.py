@@ -19,6 +19,7 @@ from outlive.store.ledger import Ledger
 from outlive.store.lock import GraphLock, ThreadQueue
 from outlive.store.sqlite_connection import CorruptLedger, SqliteConnection, UnsyncedCommit
 from outlive.store.workspace import Workspace
+lazy from outlive.store.listener import FolderListener
 
 
 class SqliteTaskStore:
@@ -84,8 +85,6 @@ class SqliteTaskStore:
 
     def listen(self, deaf_to: str | None = None) -> Listener:
         """A folder's notices do not say who wrote, so this hears every commit."""
-        from outlive.store.listener import FolderListener
-
         return FolderListener(self.workspace)
 
     def check(self, adopt: Adopt, *, repair: bool) -> list[str]:

@@ -11,6 +11,7 @@ from outlive.model.errors import TaskStorageError
 from outlive.store import wal_lock
 from outlive.store.contract import FORMAT_VERSION, Row, check_format
 from outlive.store.ledger import encode
+lazy from outlive.store.upgrade import holds_with_kinds
 
 
 class CorruptLedger(TaskStorageError):
@@ -68,8 +69,6 @@ class SqliteConnection:
         except sqlite3.Error as error:
             raise self._failure(error) from error
         if version == 1:
-            from outlive.store.upgrade import holds_with_kinds
-
             self.update("states", "doc", holds_with_kinds(self.rows))
         self.run(f"PRAGMA user_version = {FORMAT_VERSION}")
         self.run("COMMIT")

@@ -82,7 +82,7 @@ def _unchanged(path: str, digest: str) -> bool:
         if data is None or _digest(data) == digest:
             return _digest(data or b"") == digest
         return _digest(contents(taskfile.parse(os.path.basename(path), data))) == digest
-    except (taskfile.BadFile, OutliveError):
+    except taskfile.BadFile, OutliveError:
         return False
 
 

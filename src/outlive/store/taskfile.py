@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+lazy import json  # msgspec would accept a repeated key
 
 import msgspec
 
@@ -47,8 +48,6 @@ def read(path: str) -> bytes | None:
 
 
 def parse(name: str, data: bytes) -> Task:
-    import json  # msgspec would accept a repeated key
-
     try:
         fields = json.loads(data.decode("utf-8-sig"), object_pairs_hook=_without_repeats)
     except UnicodeDecodeError:

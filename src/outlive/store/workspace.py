@@ -6,6 +6,7 @@ from contextlib import suppress
 from outlive.model.errors import InvalidArguments, TaskStorageError
 from outlive.model.values import quoted
 from outlive.store import disk
+lazy from outlive.store.postgres.url import parse
 
 STATE_FOLDER = ".agent_tutorial"
 SETTINGS_FILE = "outlive.toml"
@@ -22,7 +23,7 @@ class Workspace:
     def __init__(self, root: str | os.PathLike[str]) -> None:
         try:
             self.root = os.path.realpath(os.fsdecode(root))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InvalidArguments(f"the workspace must be a path, not {quoted(root)}") from None
         if not os.path.isdir(self.root):
             raise TaskStorageError(f"the workspace {self.root} is not a folder; create it first")
@@ -124,8 +125,6 @@ def is_url(store: object) -> bool:
 def public_name(store: str) -> str:
     """A store's name without any password."""
     if is_url(store):
-        from outlive.store.postgres.url import parse
-
         return parse(store).name
     if store not in EMBEDDED:
         raise InvalidArguments("the store must be files, sqlite or a postgresql:// URL")
@@ -135,6 +134,4 @@ def public_name(store: str) -> str:
 def same_store(one: str, other: str) -> bool:
     if one == other or not (is_url(one) and is_url(other)):
         return one == other
-    from outlive.store.postgres.url import parse
-
     return parse(one).place == parse(other).place

@@ -1,7 +1,7 @@
 """The tools that work on the graph. Their docstrings are what a model reads."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
@@ -16,8 +16,6 @@ from outlive.store.contract import Mode
 from outlive.tools import replies
 from outlive.tools.replies import Json
 from outlive.tools.tool import Arguments, Tool, Toolbox
-
-T = TypeVar("T")
 
 GUIDE = (
     "Outlive keeps a durable task graph that you share with other agents. Find work with "
@@ -204,7 +202,7 @@ TOOLS: Toolbox[ToolContext] = Toolbox(
 )
 
 
-def _given(value: T | UnsetType) -> T | None:
+def _given[T](value: T | UnsetType) -> T | None:
     return None if value is UNSET else value
 
 

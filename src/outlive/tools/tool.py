@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, TypeVar, get_type_hints
+from typing import Any, get_type_hints
 
 import msgspec
 from msgspec import Struct
@@ -10,8 +10,6 @@ from msgspec import Struct
 from outlive.model.errors import InvalidArguments, OutliveError
 from outlive.model.values import quoted, storable, suggest
 from outlive.tools.replies import cut
-
-C = TypeVar("C", contravariant=True)
 
 _MAX_REFUSAL = 4_000
 
@@ -25,13 +23,13 @@ class Reply(Struct, frozen=True):
     code: str | None = None  # the error's, if the call was refused
 
     @classmethod
-    def refusal(cls, error: OutliveError) -> "Reply":
+    def refusal(cls, error: OutliveError) -> Reply:
         message = cut(storable(str(error)), _MAX_REFUSAL)
         body = {"error": {"code": error.code, "message": message}}
         return cls(msgspec.json.encode(body).decode(), error.code)
 
 
-class Tool(Generic[C]):
+class Tool[C]:
     """Made from a function `(context, arguments)`, which gives it its name and description."""
 
     def __init__(
@@ -78,7 +76,7 @@ class Tool(Generic[C]):
         return self._run(context, checked)
 
 
-class Toolbox(Generic[C]):
+class Toolbox[C]:
     def __init__(self, tools: Iterable[Tool[C]]) -> None:
         self._tools = {tool.name: tool for tool in tools}
 

@@ -30,8 +30,8 @@ class _Task:
     box: Box
     item: Item
     labels: str
-    parent: "_Task | None" = None
-    children: list["_Task"] = field(default_factory=list)
+    parent: _Task | None = None
+    children: list[_Task] = field(default_factory=list)
 
     @property
     def parallel(self) -> bool:

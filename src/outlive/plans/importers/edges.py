@@ -3,12 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import chain
-from typing import Generic, TypeVar
-
-Node = TypeVar("Node", bound=Hashable)
 
 
-class Acyclic(Generic[Node]):
+class Acyclic[Node: Hashable]:
     def __init__(self) -> None:
         self.blockers: defaultdict[Node, dict[Node, None]] = defaultdict(dict)
         self._dependents: defaultdict[Node, list[Node]] = defaultdict(list)
@@ -57,7 +54,9 @@ class Acyclic(Generic[Node]):
         return knot
 
 
-def finish_order(starts: Iterable[Node], below: Callable[[Node], Iterable[Node]]) -> list[Node]:
+def finish_order[Node: Hashable](
+    starts: Iterable[Node], below: Callable[[Node], Iterable[Node]]
+) -> list[Node]:
     """All that can be reached. Cycles aside, each node comes after those below it."""
     order: list[Node] = []
     seen: set[Node] = set()

@@ -47,8 +47,8 @@ class Item:
     holds_children: str | None = None  # why its unfinished children should not start
     milestone: bool = False
     blockers: list[str] = field(default_factory=list)  # the ids that the file states
-    follows: list["Item"] = field(default_factory=list)  # the order that the file only implies
-    parents: list["Item"] = field(default_factory=list)
+    follows: list[Item] = field(default_factory=list)  # the order that the file only implies
+    parents: list[Item] = field(default_factory=list)
 
     @property
     def is_over(self) -> bool:

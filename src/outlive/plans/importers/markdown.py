@@ -4,11 +4,10 @@ import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from markdown_it.rules_block import StateBlock
-    from markdown_it.token import Token
+lazy from markdown_it import MarkdownIt
+lazy from markdown_it.rules_block import StateBlock, html_block
+lazy from markdown_it.token import Token
 
 _BULLET = r"(?:[-*+\u2022]|[0-9]{1,9}[.)])"
 # A box, then Kiro's star for an optional task. `- [a](link)` and `- [P] text` are not boxes.
@@ -30,7 +29,7 @@ class Box:
     heading: int  # its level, if the box is in a heading
     indent: int
     last: int  # the line where its list item ends
-    parent: "Box | None"
+    parent: Box | None
     part: int  # rises at each heading
     body: list[tuple[int, str]] = field(default_factory=list)  # numbered lines that are under it
 
@@ -130,11 +129,8 @@ def _layout(text: str) -> tuple[dict[int, tuple[int, str]], set[int], set[int], 
     return headings, literal, comments, item_ends
 
 
-def _blocks(text: str) -> Iterator[tuple["Token", "Token"]]:
-    from markdown_it import MarkdownIt
-    from markdown_it.rules_block import html_block
-
-    def comment(state: "StateBlock", start: int, end: int, silent: bool) -> bool:
+def _blocks(text: str) -> Iterator[tuple[Token, Token]]:
+    def comment(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         opens = state.src.startswith("<!--", state.bMarks[start] + state.tShift[start])
         return opens and html_block(state, start, end, silent)
 

@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator
 
-# Repeated groups are atomic, not possessive: before 3.11.5, Python matches those wrongly.
 # T012, T011a, T-012, T012.1 or T012-b. In T012-T014, the tail is another id.
 _TAIL = r"[._-](?!T-?[0-9])(?:[0-9]{1,3}[a-z]?|[A-Za-z][0-9]?)(?!\w)"
 T_ID = rf"T-?[0-9]{{1,9}}+[A-Za-z]{{0,3}}[0-9]{{0,3}}(?>(?:{_TAIL}){{0,3}})(?!\w)"

@@ -9,19 +9,15 @@ That is so once the guardian has been killed, and at any time on macOS, where an
 - descends from such a process, or shares with one a session that no stranger leads.
 """
 
-from __future__ import annotations
-
 import os
 import signal
 import time
+lazy from collections.abc import Iterable
+
+lazy import psutil
+lazy from psutil import Process
 
 from .system import environment
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from psutil import Process
 
 TAG_VARIABLE = "OUTLIVE_JOB"
 MARK_FD = 99  # a program that merely reads the folder does not have the mark under this number
@@ -46,8 +42,6 @@ class Family:
     @classmethod
     def from_now(cls, tag: str, mark: str) -> Family:
         """For a process that is about to be started."""
-        import psutil
-
         return cls(tag, mark, strangers=psutil.pids())
 
     def add_leader(self, pid: int) -> None:
@@ -56,18 +50,14 @@ class Family:
         self._sessions.add(pid)
 
     def add_if_alive(self, pid: int, born: float) -> None:
-        import psutil
-
         try:
             process = psutil.Process(pid)
             if abs(process.create_time() - born) < _SAME_BIRTH:
                 self._members.add(process)
-        except (psutil.Error, ValueError):
+        except psutil.Error, ValueError:
             return
 
     def living(self) -> set[Process]:
-        import psutil
-
         pids = set(psutil.pids())
         for _ in range(_LOOKS):
             self._look(pids)
@@ -122,19 +112,15 @@ class Family:
         return False
 
     def _has_mark_open(self, process: Process) -> bool:
-        import psutil
-
         try:
             files = process.open_files() if self._mark else []
-        except (psutil.Error, OSError, RuntimeError):
+        except psutil.Error, OSError, RuntimeError:
             return False
         return any((file.fd, file.path) == (MARK_FD, self._mark) for file in files)
 
 
 def _places(pids: set[int]) -> tuple[dict[Process, tuple[int, int]], set[int]]:
     """The parent and session of each that lives, outside this session; and the pids of zombies."""
-    import psutil
-
     own_session, places, zombies = os.getsid(0), {}, set()
     for pid in pids:
         try:
@@ -144,14 +130,12 @@ def _places(pids: set[int]) -> tuple[dict[Process, tuple[int, int]], set[int]]:
             elif (session := os.getsid(pid)) != own_session:
                 process.create_time()  # psutil keeps it, so it can be asked of the dead
                 places[process] = (process.ppid(), session)
-        except (psutil.Error, OSError):
+        except psutil.Error, OSError:
             continue
     return places, zombies
 
 
 def signal_each(processes: Iterable[Process], number: int) -> None:
-    import psutil
-
     for process in processes:
         try:
             process.send_signal(number)  # psutil checks that the pid has not been reused

@@ -6,8 +6,6 @@ successor's request that it go. A file that can be locked and is not empty was l
 that was killed, or is a copy of a live one.
 """
 
-from __future__ import annotations
-
 import fcntl
 import os
 import time

@@ -1,7 +1,5 @@
 """A job's output, in two files that together never pass a size."""
 
-from __future__ import annotations
-
 import os
 
 OLDER = ".1"

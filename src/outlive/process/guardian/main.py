@@ -13,14 +13,13 @@ From the supervisor                             To the supervisor
     end    the job is over; so says the next begin
 """
 
-from __future__ import annotations
-
 import fcntl
 import os
 import select
 import signal
 import subprocess
 import time
+lazy from typing import Any
 
 from .family import MARK_FD, Family
 from .fence import Fence
@@ -29,10 +28,6 @@ from .mask import Mask, secrets_in
 from .system import adopt_orphans
 from .tree import Tree
 from .wire import pack, shared_clock, unpack
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 SOCKET = 0
 RESULT_BYTES = 16 * 1024

@@ -1,7 +1,5 @@
 """Keeping the store's password out of logs and results, when an agent prints its environment."""
 
-from __future__ import annotations
-
 _STARS = b"***"
 
 

@@ -5,14 +5,12 @@ nothing adopts orphans, and the system's own programs hide their environments. T
 obeys the same variable, in store/system.py, which a guardian cannot import.
 """
 
-from __future__ import annotations
-
 import os
 import sys
+lazy import ctypes
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from psutil import Process
+lazy import psutil
+lazy from psutil import Process
 
 _AS_MACOS = os.environ.get("OUTLIVE_TEST_SYSTEM") == "macos"
 _SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
@@ -24,16 +22,12 @@ ADOPTS_ORPHANS = sys.platform == "linux" and not _AS_MACOS
 def adopt_orphans() -> None:
     """On Linux, a descendant whose parent dies becomes this process's child, and cannot escape."""
     if ADOPTS_ORPHANS:
-        import ctypes
-
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def environment(process: Process) -> dict[str, str]:
     """Empty where it cannot be read, as on macOS for a shell or `sleep`."""
-    import psutil
-
     try:
         return {} if _AS_MACOS and process.exe().startswith(_SYSTEM_FOLDERS) else process.environ()
-    except (psutil.Error, OSError, SystemError):  # the last is psutil's, for a hidden one
+    except psutil.Error, OSError, SystemError:  # the last is psutil's, for a hidden one
         return {}

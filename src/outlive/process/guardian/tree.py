@@ -1,16 +1,13 @@
 """Signalling every process of a job."""
 
-from __future__ import annotations
-
 import os
 import signal
 import time
 
-from .family import Family, signal_each
+lazy import psutil
+lazy from psutil import Process
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from psutil import Process
+from .family import Family, signal_each
 
 
 class Tree:
@@ -79,7 +76,7 @@ class Tree:
             if self.code is not None:
                 os.waitid(os.P_PGID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
             os.killpg(self.pid, number)
-        except (OSError, AttributeError):  # macOS has no waitid before Python 3.13
+        except OSError:
             return False
         return True
 
@@ -89,8 +86,6 @@ class Tree:
             self.family.living()
 
     def _members(self) -> set[Process]:
-        import psutil
-
         below = set(psutil.Process().children(recursive=True))
         return below | self.family.living() if self.family else below
 

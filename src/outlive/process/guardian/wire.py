@@ -1,14 +1,9 @@
 """Messages between a supervisor and its guardians, which run the same Python."""
 
-from __future__ import annotations
-
 import marshal
 import sys
 import time
-
-TYPE_CHECKING = False  # importing `typing` would double a guardian's start-up
-if TYPE_CHECKING:
-    from typing import Any
+lazy from typing import Any
 
 if sys.platform == "linux":
     _CLOCK = time.CLOCK_BOOTTIME

@@ -118,7 +118,7 @@ class PostgresConnection:
             self.wire.ask("ROLLBACK")
         self._begun = False
 
-    def committed(self, lost: "PostgresConnection") -> bool:
+    def committed(self, lost: PostgresConnection) -> bool:
         """Whether a lost connection's last commit took effect. If not, it now never will.
 
         pg_xact_status cannot say: after a crash, the id of a lost transaction is given out again.

@@ -20,6 +20,7 @@ from outlive.store.postgres.listener import QUIET, PostgresListener
 from outlive.store.postgres.url import Address
 from outlive.store.postgres.wire import Away, Lost, Wire, statement
 from outlive.store.workspace import Workspace
+lazy from outlive.store.sqlite_connection import SqliteConnection
 
 MOST_CONNECTIONS = 8  # for one process: further threads wait their turn
 VACUUM_AFTER = 100_000  # rows updated
@@ -55,8 +56,6 @@ class PostgresTaskStore:
 
     def begin(self, mode: Mode, adopt: Adopt) -> Ledger:
         if mode == "read" and not self.exists():
-            from outlive.store.sqlite_connection import SqliteConnection
-
             empty = SqliteConnection(":memory:")  # reading must create nothing
             empty.prepare()
             self._open.empty = True

@@ -119,7 +119,7 @@ class Wire:
             self._unread = False
             try:
                 self._receive()
-            except (psycopg.Error, TimeoutError):
+            except psycopg.Error, TimeoutError:
                 return True
         return not self._unread and bool(self._poll.poll(0))
 

@@ -2,14 +2,12 @@
 
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from msgspec import Struct
 
 from outlive.store.records import Kind
-
-if TYPE_CHECKING:
-    from outlive.store.session import Tx
+lazy from outlive.store.session import Tx
 
 
 class Usage(Struct, frozen=True):
@@ -17,13 +15,13 @@ class Usage(Struct, frozen=True):
     cost: float = 0.0  # dollars
 
     @classmethod
-    def shown_in(cls, facts: Iterable[dict[str, Any]]) -> "Usage":
+    def shown_in(cls, facts: Iterable[dict[str, Any]]) -> Usage:
         return sum((cls(each.get("tokens", 0), each.get("cost", 0.0)) for each in facts), cls())
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         return Usage(self.tokens + other.tokens, round(self.cost + other.cost, 8))
 
-    def beyond(self, counted: Self, totals: Iterable[str]) -> tuple["Usage", "Usage"]:
+    def beyond(self, counted: Self, totals: Iterable[str]) -> tuple[Usage, Usage]:
         """What this report adds, and the new running totals. One that fell was begun again."""
         added, latest = {"tokens": self.tokens, "cost": self.cost}, {}
         for name in totals:
@@ -68,7 +66,7 @@ PAUSES = Kind("pause", Pause)  # by profile and model
 SOLOS = Kind("conversation", Solo)  # by agent id
 
 
-def lift_pauses(tx: "Tx", profile: str) -> None:
+def lift_pauses(tx: Tx, profile: str) -> None:
     """For every model of the profile."""
     for name, pause in PAUSES.all(tx).items():
         if (pause.profile or name) == profile:
