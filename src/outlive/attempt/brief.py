@@ -19,6 +19,14 @@ DATA_BYTES = 32_000
 _LEAST_SHARE = 400
 
 
+class Earlier(Struct, frozen=True):
+    """What came of the task that this one does again."""
+
+    result: Any
+    commit: str | None  # that it landed
+    rejected: str | None  # why, if a person has had that reverted
+
+
 class Brief(Struct, frozen=True):
     task: TaskView
     attempt: int
@@ -31,6 +39,7 @@ class Brief(Struct, frozen=True):
     item: str | None
     messages: list[Message]  # from a person
     context: str | None  # what its plan tells every agent
+    earlier: Earlier | None = None
 
 
 def brief_for(graph: Graph, lease: Lease, strategy: Strategy | None = None) -> Brief:
@@ -65,6 +74,19 @@ def brief_for(graph: Graph, lease: Lease, strategy: Strategy | None = None) -> B
         record.spec.item,
         said,
         (source.context or None) if source else None,
+        graph.session.run("lease", _earlier, record.spec.redoes) if record.spec.redoes else None,
+    )
+
+
+def _earlier(tx: Tx, task_id: str) -> Earlier | None:
+    if (record := tx.ledger.find([task_id]).get(task_id)) is None:
+        return None
+    state = record.state
+    facts = {event.kind: event.data for event in tx.ledger.history(state, checkpoints=False)}
+    return Earlier(
+        json.decode(tx.ledger.payloads("result", [state.seq]).get(state.seq, "null")),
+        facts.get("completed", {}).get("commit"),
+        facts.get("rejected", {}).get("reason", "") if state.rejected else None,
     )
 
 
@@ -75,12 +97,16 @@ def as_text(brief: Brief, notes: Sequence[str] = ()) -> str:
         parts += ["# About the whole plan", brief.context]
     if isinstance(instructions := brief.strategy.get("instructions"), str):
         parts.append(instructions)
+    if brief.earlier:
+        parts.append(_done_before(brief.earlier))
     if brief.messages:
         parts.append("# Instructions from the person, oldest first")
         parts += map(_spoken, brief.messages)
     data: list[tuple[str, Any]] = [
         (f"result of {b.key or b.id}", _result_of(b)) for b in brief.blockers
     ]
+    if brief.earlier and brief.earlier.result is not None:
+        data.insert(0, ("the result when it was done before", brief.earlier.result))
     if brief.item is not None:
         data.insert(0, ("the item that this task is for", brief.item))
     if brief.checkpoint is not None:
@@ -103,6 +129,19 @@ def as_text(brief: Brief, notes: Sequence[str] = ()) -> str:
         )
         parts.append(_data_blocks(data))
     return "\n\n".join(part for part in (*parts, *notes) if part) + "\n"
+
+
+def _done_before(earlier: Earlier) -> str:
+    commit = f", as commit {earlier.commit[:12]}" if earlier.commit else ""
+    if earlier.rejected is not None:
+        why = f" Their reason: {earlier.rejected}" if earlier.rejected else ""
+        return f"This task was done before{commit}, and a person had that reverted.{why}"
+    if earlier.commit:
+        return (
+            f"This is a follow-up. The task was done before{commit}: build on that work, and "
+            "change only what is still called for."
+        )
+    return "This task was done before, and a person has asked for it again."
 
 
 def _spoken(message: Message) -> str:

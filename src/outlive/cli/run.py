@@ -239,7 +239,9 @@ def _summary(
         yield click.style(f"Why: {printable(reason).strip()}", fg="red")
     yield from unfinished_lines(now, log_lines=5)
     if now.left:
-        yield f"\nTo carry on: {one_line(shlex.join(_again()), 2000)}"
+        can_start = now.counts["ready"] + now.counts["requeued"] + now.counts["running"]
+        when = "To carry on" if can_start or stopped else "After that, to carry on"
+        yield f"\n{when}: {one_line(shlex.join(_again()), 2000)}"
 
 
 def _again() -> list[str]:

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from outlive.graph import messages
+from outlive.graph import messages, steering
 from outlive.graph.lookup import require
 from outlive.graph.shape import Draft, reshape
+from outlive.model import rules
 from outlive.model.errors import TaskGraphError, TaskStateError
 from outlive.model.state import Record
 from outlive.model.task import Spec, id_for
@@ -50,6 +51,8 @@ def redo(
 
     tx.ledger.save([replace(r.state, redone_by=new_ids[old]) for old, r in again.items()])
     stored = {record.spec.id: record for record in reshape(tx, retired + changes, actor)}
+    if lacking := [old for old, record in waiting.items() if rules.lacks_work(record.state)]:
+        steering.release(tx, list(tx.ledger.find(lacking).values()), actor)  # the work is coming
     if message is not None:
         told = [new for old in named if not (new := stored[new_ids[old]]).spec.milestone]
         states = messages.add(tx, [record.state for record in told], message, actor)

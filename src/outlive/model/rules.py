@@ -13,6 +13,7 @@ ENGINE = "outlive"  # the actor, and owner, when no one in particular did a thin
 
 MAX_DEFERRAL_WAIT = 15 * 60.0
 MAX_DEFERRAL_TOTAL = 24 * 3600.0
+NEEDS_WORK = "it needs the work of"  # how a hold begins when a blocker's landed work is missing
 
 
 def check_takeable(record: Record, *, supervised: bool = False) -> None:
@@ -39,6 +40,11 @@ def released_by(record: Record) -> str:
     """The command that releases a held task."""
     asks = record.spec.approve or record.state.question is not None
     return "answer" if asks and record.state.hold_kind == "question" else "retry"
+
+
+def lacks_work(state: State) -> bool:
+    """Whether a task is held for want of a blocker's landed work."""
+    return state.hold_kind == "question" and (state.hold or "").startswith(NEEDS_WORK)
 
 
 def check_pending(record: Record) -> None:

@@ -379,6 +379,12 @@ class Ledger:
         sql = f"{_EVENTS} WHERE task = ? AND task_id = ? {but} ORDER BY seq"
         return self._events(sql, state.seq, state.id)
 
+    def histories(self, states: Sequence[State]) -> list[Event]:
+        """Of all these tasks in one read, without their checkpoints."""
+        sql = f"{_EVENTS} WHERE task IN ? AND kind <> 'checkpoint' ORDER BY seq"
+        ids = {state.id for state in states}
+        return [e for e in self._events(sql, [s.seq for s in states]) if e.task_id in ids]
+
     def last_event(self) -> int:
         settled = self.db.settled_events()
         if settled is not None:
