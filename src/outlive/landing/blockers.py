@@ -10,6 +10,7 @@ from outlive.attempt import Ended
 from outlive.landing import changes, trailers
 from outlive.landing.changes import Change
 from outlive.landing.git import Git
+from outlive.model.rules import NEEDS_WORK
 from outlive.model.state import Outcome, Record
 from outlive.model.task import Spec
 from outlive.store.session import Tx
@@ -85,14 +86,15 @@ def has(git: Git, tip: str, work: Needed) -> bool:
 def question(spec: Spec, work: Needed, problem: str, remedy: str) -> Ended:
     task, through = shlex.quote(spec.name), shlex.quote(work.through)
     reason = (
-        f"it needs the work of {work.blocker.name}, {problem}. {remedy}, or go on without it: "
+        f"{NEEDS_WORK} {work.blocker.name}, {problem}. {remedy}, or go on without it: "
         f"`outlive edit {task} --not-after {through}`. Then `outlive retry {task}`"
     )
     return Ended(Outcome("parked", reason, repeats_nothing=True))
 
 
 def redo_advice(work: Needed) -> str:
-    return f"Have it done again with `outlive redo {shlex.quote(work.blocker.name)}`"
+    between = "" if work.through == work.blocker.name else " --downstream"
+    return f"Have it done again with `outlive redo {shlex.quote(work.blocker.name)}{between}`"
 
 
 def require_in_checkout(git: Git, spec: Spec, needed: Sequence[Needed]) -> None:
