@@ -101,3 +101,16 @@ def test_status_gives_a_sweep_one_line_and_notices_a_changed_plan(cli, workspace
     said = cli("status").stdout
     assert "sweep: plan/each  2/3 done, 1 held" in said
     assert "plan.toml has changed since it was loaded.\n  $ outlive run plan.toml\n" in said
+
+
+@one_store
+def test_a_killed_run_does_not_come_back_to_life_when_another_process_takes_a_task(
+    cli, live, workspace
+):
+    run = cli.start("run", "--watch")
+    wait_until(lambda: cli.json("status")["runs"])
+    run.kill()
+    run.wait()
+    live.create("Anything")
+    live.acquire("someone")
+    assert cli.json("status")["runs"] == []

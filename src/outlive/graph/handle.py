@@ -41,6 +41,7 @@ from outlive.model.values import (
 )
 from outlive.store import open_store
 from outlive.store.holders import Holders
+from outlive.store.records.run import RUNS
 from outlive.store.session import Clock, Session, Tx
 from outlive.store.workspace import Workspace
 lazy from outlive.graph.results import Results
@@ -350,5 +351,7 @@ def _want(capabilities: Sequence[str] | None) -> Want:
 
 
 def _holders_in_use(tx: Tx) -> set[str]:
+    """Those that a task or a run names. Their files are the only proof that they are dead."""
     stages = ("leased", "claimed", "held")
-    return {name for stage in stages for name, _ in tx.ledger.holders(stage)}  # type: ignore[arg-type]
+    of_tasks = {name for stage in stages for name, _ in tx.ledger.holders(stage)}  # type: ignore[arg-type]
+    return of_tasks | RUNS.all(tx).keys()
