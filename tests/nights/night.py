@@ -1,0 +1,88 @@
+"""A seeded night: a person's moves and kills, with promise 6 checked after each, and a morning."""
+
+import random
+
+from nights import checker
+from nights.person import ENDS, MOVES, Person, advice_in, new_task
+from nights.world import World
+
+_MORNING_ROUNDS = 30
+
+
+def play(folder, store, seed, steps):
+    """Returns what was done. If the promise is broken, that is in the error's notes."""
+    world = World(folder, store, _plans(random.Random(seed)))
+    person = Person(world)
+    world.log += [
+        f"{p}/{k}: {task}" for p, tasks in world.plans.items() for k, task in tasks.items()
+    ]
+    try:
+        person.dice = random.Random(seed)
+        for plan in world.plans:
+            person.start(plan)
+            checker.check(world)
+        for step in range(steps):
+            # Dice of its own, so that a race which goes otherwise changes the later steps less.
+            person.dice = random.Random(f"{seed} {step}")
+            _step(person)
+            checker.check(world)
+        _morning(person)
+    except AssertionError as error:
+        kind = store if store in ("files", "sqlite") else "postgres"
+        again = f"make soak-nights NIGHTS='--seed {seed} --steps {steps} --store {kind}'"
+        error.add_note("\n".join([*world.log, f"It was played in {folder}. Again: {again}"]))
+        raise
+    finally:
+        world.close()
+    return world.log
+
+
+def _plans(dice):
+    """One plan, and now and then a second."""
+    first = {}
+    for number in range(1, dice.randint(3, 6) + 1):
+        first[f"t{number}"] = new_task(dice, list(first))
+    if dice.random() < 0.7:
+        return {"plan": first}
+    second = {"t1": new_task(dice, []), "t2": new_task(dice, ["t1"])}
+    return {"plan": first, "next": second}
+
+
+def _step(person):
+    world, dice = person.world, person.dice
+    trapped = [command for command in world.live if command.is_trapped]
+    if trapped and (dice.random() < 0.4 or len(world.live) > 2):
+        command, end = dice.choice(trapped), _choose(dice, ENDS)
+        world.log.append(f"{end}: outlive {command.words[0]}")
+        getattr(person, end)(command)
+        world.wait()
+        return
+    while True:
+        world.log.append(move := _choose(dice, MOVES))
+        if getattr(person, move)() is not False:
+            return
+
+
+def _morning(person):
+    """From here on the person only does as they are advised, and that has to finish the night."""
+    world, person.is_patient = person.world, True
+    world.log.append("morning")
+    for command in world.live:
+        command.let_go()
+    world.wait()
+    for _ in range(_MORNING_ROUNDS):
+        checker.check(world)
+        status = person.type("status").output
+        if not (advice := advice_in(status)):
+            checker.check_finished(world)
+            return
+        for line in advice:
+            command = person.follow(line)
+            if command and command.status and not command.output.count("$ "):  # it was refused
+                for remedy in advice_in(command.output)[:1]:
+                    person.follow(remedy)
+    raise AssertionError(f"following the advice does not finish the night:\n{status}")
+
+
+def _choose(dice, odds):
+    return dice.choices(list(odds), odds.values())[0]
