@@ -94,8 +94,9 @@ def _of_plan(world, plan, tip, tasks):
         elif note:
             yield from (f"{spec.name} is done, but {x}" for x in _of_work(world, task, tree, tasks))
         elif not (spec.id in reverting or (plan, spec.id) in world.thrown_away):
-            if not _was_accepted(world, task):
-                yield f"{spec.name} is done, but its work is not on the branch"
+            if _was_accepted(world, task):
+                continue  # its agent may not have got as far as its note
+            yield f"{spec.name} is done, but its work is not on the branch"
 
 
 def _of_branch(world, plan, tip, tree, tasks):

@@ -1,12 +1,11 @@
 """A seeded night: a person's moves and kills, with promise 6 checked after each, and a morning."""
 
 import random
+from collections import Counter
 
 from nights import checker
 from nights.person import ENDS, MOVES, Person, advice_in, new_task
 from nights.world import World
-
-_MORNING_ROUNDS = 30
 
 
 def play(folder, store, seed, steps):
@@ -70,18 +69,20 @@ def _morning(person):
     for command in world.live:
         command.let_go()
     world.wait()
-    for _ in range(_MORNING_ROUNDS):
+    seen = Counter()
+    while True:
         checker.check(world)
         status = person.type("status").output
         if not (advice := advice_in(status)):
-            checker.check_finished(world)
-            return
+            return checker.check_finished(world)
+        seen[status] += 1
+        assert seen[status] < 4 and seen.total() < 40, f"this advice leads nowhere:\n{status}"
+        person.mend_by_hand(status)
         for line in advice:
             command = person.follow(line)
-            if command and command.status and not command.output.count("$ "):  # it was refused
+            if command and command.status and "$ " not in command.output:  # it was refused
                 for remedy in advice_in(command.output)[:1]:
                     person.follow(remedy)
-    raise AssertionError(f"following the advice does not finish the night:\n{status}")
 
 
 def _choose(dice, odds):

@@ -1,9 +1,11 @@
 """All that a person does around a night. Each move is a method, and `MOVES` gives its odds."""
 
+import os
 import re
 import shlex
 import shutil
 import signal
+import subprocess
 from itertools import count
 
 from nights.checker import Tree
@@ -208,6 +210,13 @@ class Person:
         except FileNotFoundError:  # a live run was quicker
             return False
         return True
+
+    def mend_by_hand(self, output):
+        """In each worktree where this output asks for that."""
+        env = self.world.env | {"OUTLIVE_CONTEXT": os.devnull, "OUTLIVE_TASK_ID": ""}
+        for folder in filter(os.path.isdir, re.findall(r"Mend that in (\S+),", output)):
+            self.world.log.append(f"  mends {os.path.basename(folder)}")
+            subprocess.run([STAND_INS / "agent"], cwd=folder, env=env, check=True)
 
     def git_clean(self):
         return self.world.git("clean", "-xfd")
