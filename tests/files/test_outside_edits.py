@@ -97,11 +97,13 @@ def test_an_edit_that_contradicts_a_lease_ends_it_at_no_charge(graph, files, fie
     assert (phase(graph, task), graph.show(task.id).restarts) == (then, 0)
 
 
-def test_a_better_description_does_not_end_a_lease(graph, files):
+def test_work_to_an_old_description_cannot_complete_the_new_one(graph, files):
     task = graph.create("task")
     lease = graph.acquire("alice")
     files.edit(task.id, description="more detail")
-    assert lease.complete().task.description == "more detail"
+    with refused("lease_lost"):
+        lease.complete()
+    assert graph.acquire("alice").complete().task.description == "more detail"
 
 
 def test_a_status_moved_backward_is_refused_like_damage(graph, files):

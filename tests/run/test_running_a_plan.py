@@ -223,3 +223,17 @@ def test_a_closed_output_does_not_stop_the_work(cli, live, workspace):
     (workspace / "go").touch()
     run.wait(30)
     assert shown(live, "b").phase == "done"
+
+
+@one_store
+def test_a_plan_from_a_pipe_needs_a_name(cli):
+    plan = '[[task]]\nkey = "a"\ncommand = "true"'
+    assert "--name" in cli.error("run", "/dev/stdin", input=plan, status=2)["message"]
+    assert cli.json("run", "/dev/stdin", "--name", "made", input=plan)["finished"]
+
+
+@one_store
+def test_a_failed_task_that_was_taken_out_of_the_plan_is_said_to_be(cli, workspace):
+    cli("run", write_plan(workspace, a="false", b="true"), status=1)
+    said = cli("load", write_plan(workspace, b="true")).stdout
+    assert "Held a: it is no longer in its plan's file" in said

@@ -31,7 +31,7 @@ def adopt(tx: Tx, edited: list[Task], deleted: list[str]) -> None:
     # A milestone that its file has just completed must not also be reached by the new shape.
     for task in edited:
         if task.id in old:
-            _adopt_standing(tx, task, old[task.id].task)
+            _adopt_status(tx, task, old[task.id].task)
     drafts = [_draft(task, old.get(task.id)) for task in edited]
     reshape(tx, drafts, OUTSIDE, removed=[old[task_id] for task_id in deleted])
 
@@ -46,7 +46,7 @@ def _draft(task: Task, old: Record | None) -> Draft:
     return Draft(spec, task.status, task.owner)
 
 
-def _adopt_standing(tx: Tx, task: Task, was: Task) -> None:
+def _adopt_status(tx: Tx, task: Task, was: Task) -> None:
     record = require(tx, task.id)
     state = held = record.state
     if task.owner is not None and (task.status, task.owner) != (was.status, was.owner):

@@ -168,7 +168,7 @@ class Ledger:
         self.db.insert(
             "states",
             "priority, lane, plan, stage, due, holder, doc, seq",
-            [_routing(r.spec) + _standing(r.state) for r in records],
+            [_queue_columns(r.spec) + _state_columns(r.state) for r in records],
         )
 
     def redefine(self, records: Sequence[Record]) -> None:
@@ -180,12 +180,14 @@ class Ledger:
         self.db.update(
             "states",
             "priority, lane, plan",
-            [(*_routing(r.spec), r.state.seq) for r in records],
+            [(*_queue_columns(r.spec), r.state.seq) for r in records],
         )
         self.save([record.state for record in records])
 
     def save(self, states: Sequence[State]) -> None:
-        self.db.update("states", "stage, due, holder, doc", [_standing(state) for state in states])
+        self.db.update(
+            "states", "stage, due, holder, doc", [_state_columns(state) for state in states]
+        )
 
     def delete(self, seqs: list[int]) -> None:
         kinds = [name for name, kind in declared().items() if kind.of_task]
@@ -245,13 +247,6 @@ class Ledger:
         sql = "SELECT doc FROM states WHERE stage = ? AND lane IN ? AND due <= ?"
         rows = self.db.rows(sql, queues[0].stage, [queue.stored for queue in queues], float(due))
         return [_state(doc) for (doc,) in rows]
-
-    def earliest(self, stage: Stage, want: Any) -> float | None:
-        dues = [
-            q.due if (among := want.among(q.lane)) is None else self.first_due(q, among)
-            for q in self.queues(stage)
-        ]
-        return min((due for due in dues if due is not None), default=None)
 
     def holders(self, stage: Stage) -> list[Row]:
         """(holder, its first `due`) pairs. The holder is empty where no process is recorded."""
@@ -441,11 +436,11 @@ def _front(queue: Queue, among: tuple[int, ...] | None, limit: int, *, lock: boo
     return sql, queue.stored, *params, limit
 
 
-def _routing(spec: Spec) -> Row:
+def _queue_columns(spec: Spec) -> Row:
     return spec.priority, encode(spec.lane), spec.plan or ""
 
 
-def _standing(state: State) -> Row:
+def _state_columns(state: State) -> Row:
     if (lease := state.lease) is not None:
         due, holder = lease.expires, lease.terms.holder
     else:

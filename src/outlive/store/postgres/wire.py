@@ -37,7 +37,7 @@ _PARSERS: dict[int, Callable[[bytes], Any]] = {
     **dict.fromkeys((700, 701, 1700), float),
 }
 _SYNC, _FATAL = int(ExecStatus.PIPELINE_SYNC), int(ExecStatus.FATAL_ERROR)
-_encode = json.Encoder().encode
+_encode = json.Encoder(enc_hook=str.__str__).encode  # the hook is for subclasses of str
 _control_escape = re.compile(rb"\\[bfnrtu]").search
 
 

@@ -1,14 +1,12 @@
-"""Ordinary habits of commands, and of the people who run them."""
+"""A run whose folder is deleted or copied, whose output is paused, or that a task starts."""
 
 import fcntl
 import os
 import shutil
 
-import pytest
-
 from support import is_gone, wait_until
 from support.graphs import only
-from support.runs import UNTIL_GO, finish, one_store, outcomes, pids, shown, words, write_plan
+from support.runs import UNTIL_GO, finish, one_store, outcomes, pids, shown, write_plan
 
 
 @only("files", "sqlite")
@@ -33,27 +31,6 @@ def test_a_run_in_a_copy_of_a_live_workspace_leaves_the_original_alone(
     (workspace / "go").touch()
     finish(run)
     assert outcomes(live, "a") == ["completed"]
-
-
-@one_store
-def test_a_filter_gets_a_moment_to_finish_and_a_daemon_is_named_as_killed(cli, workspace):
-    # It has nothing to do until the command's own shell is gone.
-    filtered = "mkfifo pipe; sort < pipe > sorted & exec > pipe; echo b; echo a"
-    cli("run", write_plan(workspace, filtered=filtered, daemon="sleep 600 &"))
-    assert words(workspace / "sorted") == ["a", "b"]
-    assert "left running" in cli("logs", "daemon").stdout
-    assert "left running" not in cli("logs", "filtered").stdout
-
-
-@one_store
-@pytest.mark.parametrize("steer", ["hold", "skip"])
-def test_an_attempt_that_a_person_ends_gets_to_tidy_up(cli, workspace, steer):
-    command = "trap 'touch tidied' TERM; echo $$ > pid; while :; do sleep 600 & wait; done"
-    run = cli.start("run", write_plan(workspace, a=command))
-    (pid,) = pids(workspace / "pid")
-    cli(steer, "a")
-    finish(run, int(steer == "hold"))
-    assert (workspace / "tidied").exists() and is_gone(pid)
 
 
 @one_store
@@ -83,16 +60,3 @@ def test_a_run_inside_a_task_may_not_wait_for_that_task(cli, live, workspace):
     cli("run", write_plan(workspace, a="! outlive run 2>&1 && outlive run inner.toml"))
     assert "would wait for the task that it is inside" in shown(live, "a").result
     assert (workspace / "inner").exists()
-
-
-@one_store
-def test_a_plan_from_a_pipe_needs_a_name(cli):
-    plan = '[[task]]\nkey = "a"\ncommand = "true"'
-    assert "--name" in cli.error("run", "/dev/stdin", input=plan, status=2)["message"]
-    assert cli.json("run", "/dev/stdin", "--name", "made", input=plan)["finished"]
-
-
-@one_store
-def test_a_failed_task_that_was_taken_out_of_the_plan_is_said_to_be(cli, workspace):
-    cli("run", write_plan(workspace, a="false", b="true"), status=1)
-    assert "plan/a has left the file" in cli("load", write_plan(workspace, b="true")).stdout

@@ -1,0 +1,27 @@
+"""What a command leaves running gets a moment to finish."""
+
+import pytest
+
+from support import is_gone
+from support.runs import finish, one_store, pids, words, write_plan
+
+
+@one_store
+def test_a_filter_gets_a_moment_to_finish_and_a_daemon_is_named_as_killed(cli, workspace):
+    # It has nothing to do until the command's own shell is gone.
+    filtered = "mkfifo pipe; sort < pipe > sorted & exec > pipe; echo b; echo a"
+    cli("run", write_plan(workspace, filtered=filtered, daemon="sleep 600 &"))
+    assert words(workspace / "sorted") == ["a", "b"]
+    assert "left running" in cli("logs", "daemon").stdout
+    assert "left running" not in cli("logs", "filtered").stdout
+
+
+@one_store
+@pytest.mark.parametrize("steer", ["hold", "skip"])
+def test_an_attempt_that_a_person_ends_gets_to_tidy_up(cli, workspace, steer):
+    command = "trap 'touch tidied' TERM; echo $$ > pid; while :; do sleep 600 & wait; done"
+    run = cli.start("run", write_plan(workspace, a=command))
+    (pid,) = pids(workspace / "pid")
+    cli(steer, "a")
+    finish(run, int(steer == "hold"))
+    assert (workspace / "tidied").exists() and is_gone(pid)
