@@ -70,11 +70,11 @@ def test_the_branch_is_not_moved_while_the_user_rebases_it(project):
     with pytest.raises(subprocess.CalledProcessError):
         project.git("rebase", "-q", "--exec", "exit 1", "main", "outlive/plan")
     (project.stage / "go").touch()
-    assert "is being rebased" in finish(run, 1)
+    wait_until(lambda: "is being rebased" in run.stdout.readline())
 
     project.git("rebase", "--abort")
     project.git("checkout", "-q", "main")
-    project.run()
+    finish(run)
     assert project.landed() == ["a", "b"]
 
 

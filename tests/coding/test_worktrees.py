@@ -159,7 +159,7 @@ def test_what_a_command_builds_is_kept_though_git_ignores_it(project):
 
     (kept,) = project.worktrees()
     assert (kept / "dist/app").read_text() == "app\n"
-    assert f"plan/build: {kept.relative_to(project.root)}" in text
+    assert f"plan/build: {kept}" in text
     assert "dist/app" in project.cli("logs", "build").stdout
     project.git("worktree", "remove", "--force", kept)
     assert "kept" not in project.text()
@@ -232,7 +232,7 @@ def test_a_plan_that_waits_for_a_task_outside_it_gets_worktrees_for_that_too(pro
 
     project.cli("run", "--name", "plan", "--agent", "claude")
 
-    assert project.landed() == ["extra"]
+    assert project.landed() == ["extra", "Merge outlive/main, for extra"]
 
 
 def test_runs_that_start_together_share_the_branch(project):
@@ -294,11 +294,10 @@ def test_the_branch_is_not_moved_under_a_user_who_has_it_checked_out(project):
     project.git("checkout", "-q", "outlive/plan")
     (project.stage / "go").touch()
 
-    assert "is checked out" in finish(run, 1)
-    assert "is checked out" in project.run(status=2)["error"]["message"]
+    wait_until(lambda: "is checked out" in run.stdout.readline())
     assert project.landed() == []
     project.git("checkout", "-q", "main")
-    project.run()
+    finish(run)
     assert (project.landed(), project.starts()) == (["a"], ["a"])
 
 
