@@ -21,7 +21,7 @@ def take_turn(site: Site, repository: Repository, wait: Callable[[float], object
     with ExitStack() as stack:
         # Whoever is next holds the first lock, so that the last holder cannot come straight back.
         with _locked(repository.own("queue.next"), wait):
-            stack.enter_context(_locked(repository.own("queue.lock"), wait))
+            stack.enter_context(_locked(repository.own("queue.turn"), wait))
         job = stack.enter_context(site.job("queue", time.time_ns()))
         repository.git(job)("version")  # a job's first process is what takes its fence
         yield job

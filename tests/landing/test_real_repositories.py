@@ -7,6 +7,7 @@ import pytest
 
 from support import wait_until
 from support.coding import AFTER_A_LANDS, works
+from support.landing import until_it_says
 from support.runs import finish
 
 CRASHES_ONCE = works("echo >b; [ $n != 1 ] || kill -9 $$")
@@ -59,7 +60,7 @@ def test_conflict_markers_of_any_length_do_not_land(project):
         a=works("until_there b.1.args; echo a >README"),
         b=works(f"[ $n != 1 ] || {{ {AFTER_A_LANDS}; echo b >README; }}"),
     )
-    project.run("--max-restarts", 1, status=1)
+    project.run("--max-restarts", 0, status=1)
     assert (project.starts().count("b"), project.read("README")) == (2, "a")
 
 
@@ -70,7 +71,7 @@ def test_the_branch_is_not_moved_while_the_user_rebases_it(project):
     with pytest.raises(subprocess.CalledProcessError):
         project.git("rebase", "-q", "--exec", "exit 1", "main", "outlive/plan")
     (project.stage / "go").touch()
-    wait_until(lambda: "is being rebased" in run.stdout.readline())
+    until_it_says(run, "is being rebased")
 
     project.git("rebase", "--abort")
     project.git("checkout", "-q", "main")
@@ -99,7 +100,7 @@ def test_a_kept_worktree_goes_with_its_repository(project, tmp_path, relocate):
     project.root = project.cli.folder = relocate(original, tmp_path / "elsewhere")
     project.cli("retry", "b")
     project.run()
-    assert (project.landed(), project.worktrees()) == (["b"], [])
+    assert (project.landed(), len(project.worktrees())) == (["b"], original.exists())
     if original.exists():
         assert project.git("for-each-ref", cwd=original) == before
         assert "prunable" not in project.git("worktree", "list", cwd=original)

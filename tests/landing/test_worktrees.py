@@ -5,6 +5,7 @@ import pytest
 from outlive.landing.branch import branch_for
 from support import wait_until
 from support.coding import AFTER_A_LANDS, works
+from support.landing import until_it_says
 from support.runs import finish, outcomes, shown
 
 # Each starts from the base, and `b` ends only when `a` has landed.
@@ -294,7 +295,7 @@ def test_the_branch_is_not_moved_under_a_user_who_has_it_checked_out(project):
     project.git("checkout", "-q", "outlive/plan")
     (project.stage / "go").touch()
 
-    wait_until(lambda: "is checked out" in run.stdout.readline())
+    until_it_says(run, "is checked out")
     assert project.landed() == []
     project.git("checkout", "-q", "main")
     finish(run)

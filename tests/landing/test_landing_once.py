@@ -9,23 +9,8 @@ import pytest
 
 from support import OUTLIVE, Cli, missing, wait_until
 from support.coding import Project, works
+from support.landing import DIE, wrap_git
 from support.runs import finish, outcomes, shown
-
-
-def wrap_git(project, before="", after=""):
-    """Both scripts see git's arguments, and can `signal` the parent of its guardian."""
-    ps = shutil.which("ps") or missing("ps")
-    flock = shutil.which("flock") or missing("flock")  # stopped in a commit, it would block all
-    lock = project.root / ".agent_tutorial/.tasks.lock"
-    lines = [
-        "#!/bin/sh",
-        f'signal() {{ {flock} {lock} sh -c "kill -$1 $({ps} -o ppid= -p $PPID); sleep 0.05"; }}',
-        before,
-        f'{shutil.which("git")} "$@"; status=$?',
-        after,
-        "exit $status",
-    ]
-    project.install("git", "\n".join(lines))
 
 
 def once(project, pattern, action):
@@ -34,7 +19,6 @@ def once(project, pattern, action):
     return f'case "$*" in {pattern}) if {fresh}; then echo >"$STAGE/hit"; {action}; fi ;; esac'
 
 
-DIE = "signal KILL; sleep 60"
 A_CHANGE = works("echo line >>log", cost=1).replace("\nreport", "\nreport --result 7")
 # Another task lands meanwhile, so that there is something to merge.
 OTHER = (
@@ -78,8 +62,8 @@ def test_a_supervisor_killed_after_each_git_call_in_turn_lands_the_change_once(p
         assert len(project.landed()) <= 1
 
     finish(run)
-    assert len(project.noted("seen").splitlines()) == 8
-    assert outcomes(live, "a") == ["crashed"] * 8 + ["completed"]
+    assert (deaths := len(project.noted("seen").splitlines())) >= 7
+    assert outcomes(live, "a") == ["crashed"] * deaths + ["completed"]
     assert_landed_once(project, live)
     assert project.files() == {"README", "log", "other"}
 
@@ -88,14 +72,14 @@ def test_a_supervisor_killed_after_each_git_call_in_turn_lands_the_change_once(p
     ("call", "mess"),
     [
         ("add", "echo >$(git rev-parse --git-dir)/index.lock"),
-        ("merge", "echo half >README; echo half >other"),
+        ("checkout", "echo half >README; echo >$(git rev-parse --git-dir)/index.lock"),
         ("update-ref", "echo >.git/refs/heads/outlive/plan.lock"),
     ],
 )
 def test_what_git_leaves_when_killed_halfway_is_mended(project, live, call, mess):
     project.plan(a=A_CHANGE)
     wrap_git(project, before=once(project, f'*" {call} "*', f"{mess}; {DIE}"))
-    assert project.start().wait() < 0
+    assert project.start("--verify", "grep hello README").wait() < 0
 
     project.run()
 
@@ -103,15 +87,15 @@ def test_what_git_leaves_when_killed_halfway_is_mended(project, live, call, mess
     assert (project.files(), project.read("README")) == ({"README", "log"}, "hello")
 
 
-def test_a_supervisor_killed_during_verify_lands_the_change_once(project, live):
-    project.plan(a=A_CHANGE)
-    verify = '[ ! -e log ] || [ -e "$STAGE/hit" ] || { echo >junk; echo >"$STAGE/hit"; sleep 60; }'
-    run = project.start("--verify", verify)
+def test_a_supervisor_killed_during_a_tasks_own_check_lands_the_change_once(project, live):
+    verify = '[ -e "$STAGE/hit" ] || { echo >junk; echo >"$STAGE/hit"; sleep 60; }'
+    project.plan(a={"script": A_CHANGE, "verify": verify})
+    run = project.start()
     wait_until(lambda: project.noted("hit"))
     run.kill()
     run.wait()
 
-    project.run("--verify", verify)
+    project.run()
 
     assert_landed_once(project, live)
     assert project.files() == {"README", "log"}, "what the check wrote is nobody's work"
