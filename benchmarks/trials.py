@@ -1,7 +1,9 @@
-"""How well trials learn: python benchmarks/trials.py [--seeds N] [CASE]...
+"""How well trials learn: python benchmarks/trials.py [--seeds N] [--ledger N] [CASE]...
 
-A simulation: the real ledger, worker and trials, with tasks that succeed by the throw of a seeded
-die. Nothing is timed, so every machine gets the same figures.
+A simulation, in which each task succeeds by the throw of a seeded die. Nothing is timed, so every
+machine gets the same figures. Every seed goes through the product's own code for drawing, counting
+and promoting. The first `--ledger` seeds also run as real tasks of a graph, which takes far longer,
+and must give each task the same params and promote the same strategy.
 """
 
 import argparse
@@ -10,17 +12,20 @@ import os
 import tempfile
 from random import Random
 from statistics import fmean
+from typing import NamedTuple
 
 from harness import report
 
 import outlive
-from outlive.evolution import StrategyStore, Trials, odds, read_evidence
+from outlive.evolution import StrategyStore, Trials, odds
 from outlive.evolution.attribution import with_results
+from outlive.evolution.evidence import strategy_id
 from outlive.store.records.evolution import Draw, Sample, Subject, Trial
 
 AT_ONCE = 8
 TASKS = 1000
 LONG = 20_000
+NOBODY = Subject("", "", "")
 MEMORY = "/dev/shm" if os.path.isdir("/dev/shm") else None  # syncs would only slow it down
 
 PROMPTS = {"poor": {"right": 0.55}, "fair": {"right": 0.75}, "best": {"right": 0.92}}
@@ -39,77 +44,103 @@ def chance(params):
     return params.get("right") or 0.35 + sum(params[name] for name in EFFECTS)
 
 
+def throw(throws, params):
+    return float(next(throws) < chance(params))
+
+
+class Run(NamedTuple):
+    used: list  # each task's params
+    winner: str | None
+    trial: Trial
+
+
 def simulate(seed, strategies=None, tasks=TASKS, worth=None):
-    """Returns each task's params, and the trial's evidence. With no strategies, it evolves."""
+    """With no strategies, it evolves."""
+    factors, base = ({"strategy": [*strategies]}, None) if strategies else (EFFECTS, {})
+    trial, used, throws = Trial(1, factors, seed, base, worth), [], dice(seed)
+
+    def params_of(choice):
+        values = {name: factors[name][place] for name, place in zip(factors, choice, strict=True)}
+        return strategies[values["strategy"]] if strategies else values
+
+    while (best := odds.winner(beliefs := odds.beliefs(trial))) is None and len(used) < tasks:
+        results = []
+        for _ in range(AT_ONCE):
+            choice = odds.draw(beliefs, seed, len(used))
+            used.append(params := params_of(choice))
+            draw, quality = Draw(1, strategy_id(trial, choice), choice), throw(throws, params)
+            done = Sample(draw, NOBODY, quality=quality, cost=params.get("price", 0.0))
+            results.append((Sample(), done))
+        trial = with_results(trial, results)
+    if best is not None:  # once a trial is over, every task goes to its winner
+        used += [params_of(best)] * (tasks - len(used))
+    return Run(used, best and strategy_id(trial, best), trial)
+
+
+def run_as_tasks(seed, strategies=None, tasks=TASKS, worth=None):
+    """The same with a ledger and a worker. Returns each task's params, and the winner."""
     used, throws = [], dice(seed)
 
     def attempt(lease):
         used.append(params := lease.params)
-        lease.measure(float(next(throws) < chance(params)), params.get("price"))
+        lease.measure(throw(throws, params), params.get("price"))
 
     with tempfile.TemporaryDirectory(dir=MEMORY) as folder, outlive.open(folder, "sqlite") as graph:
         store, trials = StrategyStore(graph), Trials(graph)
         store.bootstrap()
+        before = store.active().id
         if strategies:
             for name, params in strategies.items():
                 store.add(name, params)
             trials.start(list(strategies), worth=worth, seed=seed)
         else:
             trials.evolve(EFFECTS, seed=seed)
-        while len(used) < tasks and len(store.in_use()) > 1:
-            with graph.transaction():
-                for _ in range(25 * AT_ONCE):
-                    graph.create("task")
-            graph.work(attempt, batch=AT_ONCE)
+        with graph.transaction():
+            for _ in range(tasks):
+                graph.create("task")
+        graph.work(attempt, batch=AT_ONCE)
         trials.settle()
-        # Once a trial is over, every task goes to the active strategy.
-        used += [store.active().params] * (tasks - len(used))
-        return used, graph.session.run("read", read_evidence).trial
+        return used, None if store.active().id == before else store.active().id
+
+
+def runs(asked, *case, **options):
+    found = [simulate(seed, *case, **options) for seed in range(asked.seeds)]
+    for seed, run in enumerate(found[: asked.ledger]):
+        assert run_as_tasks(seed, *case, **options) == (run.used, run.winner), f"seed {seed}"
+    return found
 
 
 def share(name, values, **goal):
     report(name, 100 * fmean(values), "%", **goal)
 
 
-def prompts(seeds):
-    runs = [simulate(seed, PROMPTS) for seed in seeds]
-    to_best = [used.count(PROMPTS["best"]) / TASKS for used, _ in runs]
+def prompts(asked):
+    found = runs(asked, PROMPTS)
+    to_best = [run.used.count(PROMPTS["best"]) / TASKS for run in found]
     share("three prompts: tasks that went to the best", to_best, at_least=90)
-    promoted = [trial.winner == "best" for _, trial in runs]
+    promoted = [run.winner == "best" for run in found]
     share("three prompts: seeds that promoted the best", promoted, at_least=95)
 
 
-def equals(seeds):
-    called = [simulate(seed, EQUALS)[1].winner is not None for seed in seeds]
+def equals(asked):
+    called = [run.winner is not None for run in runs(asked, EQUALS)]
     share(f"two equals: seeds that promoted one, in {TASKS:,} tasks", called, at_most=10)
-    called = [_promotes_an_equal(seed) for seed in seeds]
-    share(f"two equals: the same in {LONG:,} tasks, without the ledger", called, at_most=10)
+    called = [simulate(seed, EQUALS, LONG).winner is not None for seed in range(asked.seeds)]
+    share(f"two equals: seeds that promoted one, in {LONG:,} tasks", called, at_most=10)
 
 
-def _promotes_an_equal(seed):
-    trial, random, throws = Trial(1, {"strategy": [*EQUALS]}, seed), Random(seed), dice(seed)
-    for _ in range(LONG // AT_ONCE):
-        beliefs = odds.beliefs(trial)
-        if odds.winner(beliefs):
-            return True
-        results = []
-        for choice in [odds.draw(beliefs, random) for _ in range(AT_ONCE)]:
-            quality = float(next(throws) < EQUALS["one"]["right"])
-            done = Sample(Draw(1, str(choice), choice), Subject("", "", ""), quality=quality)
-            results.append((Sample(), done))
-        trial = with_results(trial, results)
-    return False
-
-
-def prices(seeds):
+def prices(asked):
     # The two are level at a worth of $16.
     for worth, best, other in ((2, "cheap", "dear"), (1000, "dear", "cheap")):
-        trials = [simulate(seed, MODELS, worth=worth)[1] for seed in seeds]
-        leads = [max(t.options, key=lambda option: option.chance_best).value for t in trials]
-        name = f"worth ${worth:,}: seeds in which"
-        share(f"{name} the {best} model led", [each == best for each in leads], at_least=90)
-        share(f"{name} it was promoted", [trial.winner == best for trial in trials])
-        share(f"{name} the {other} one was", [t.winner == other for t in trials], at_most=5)
+        found, name = runs(asked, MODELS, worth=worth), f"worth ${worth:,}: seeds in which"
+        share(f"{name} the {best} model led", [leader(run) == best for run in found], at_least=90)
+        share(f"{name} it was promoted", [run.winner == best for run in found])
+        share(f"{name} the {other} one was", [run.winner == other for run in found], at_most=5)
+
+
+def leader(run):
+    means = [belief.mean for belief in odds.beliefs(run.trial)[0]]
+    return run.trial.factors["strategy"][means.index(max(means))]
 
 
 def lost(used):
@@ -118,29 +149,31 @@ def lost(used):
     return sum(best - chance(params) for params in used)
 
 
-def evolving(seeds):
+def evolving(asked):
     every = [dict(zip(EFFECTS, v, strict=True)) for v in itertools.product(*EFFECTS.values())]
     even = lost(every) * TASKS / len(every)
-    ours = fmean(lost(simulate(seed)[0]) for seed in seeds)
+    ours = fmean(lost(run.used) for run in runs(asked))
     report("evolve: quality lost", ours, "tasks")
     report("evolve: against an even split", ours / even, "x", at_most=0.5)
-    return ours
 
 
-def against_optuna(seeds):
+def optuna(asked):
     from peers.on_optuna import search
 
+    seeds = range(asked.seeds)
+    ours = fmean(lost(simulate(seed).used) for seed in seeds)
     theirs = fmean(lost(search(EFFECTS, chance, dice(s), TASKS, AT_ONCE, s)) for s in seeds)
     report("Optuna's default sampler: quality lost", theirs, "tasks")
-    report("evolve: against Optuna", evolving(seeds) / theirs, "x", at_most=1)
+    report("evolve: against Optuna", ours / theirs, "x", at_most=1)
 
 
-CASES = {case.__name__: case for case in (prompts, equals, prices, evolving, against_optuna)}
+CASES = {case.__name__: case for case in (prompts, equals, prices, evolving, optuna)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--ledger", type=int, default=5)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     asked = parser.parse_args()
-    for name in asked.cases or [name for name in CASES if name != "evolving"]:
-        CASES[name](range(asked.seeds))
+    for name in asked.cases or CASES:
+        CASES[name](asked)

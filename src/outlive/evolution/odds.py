@@ -93,7 +93,9 @@ def winner(factors: list[list[Belief]]) -> Choice | None:
     return tuple(places[0] for places in left) if all(len(each) == 1 for each in left) else None
 
 
-def draw(factors: list[list[Belief]], random: Random) -> Choice:
+def draw(factors: list[list[Belief]], seed: int, drawn: int) -> Choice:
+    """The choice for a trial's next task, after `drawn` others."""
+    random = Random(seed << 32 | drawn)
     return tuple(
         random.choice(contenders(options))
         if random.random() < EVEN_SHARE

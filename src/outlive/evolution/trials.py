@@ -7,7 +7,6 @@ import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
-from random import Random
 from typing import Any, Literal
 
 from msgspec import to_builtins
@@ -200,7 +199,7 @@ def draw(tx: Tx, trial: Trial, beliefs: list[list[odds.Belief]], record: Record)
     drawn = catalog.pointers(tx).drawn
     if record.state.attempts or drawn == trial.max_tasks or _overrides(record.spec, trial):
         return None
-    choice = odds.draw(beliefs, Random(trial.seed << 32 | drawn))
+    choice = odds.draw(beliefs, trial.seed, drawn)
     strategy = _strategy(tx, trial, choice)
     SAMPLES.put(tx, record.spec.id, Sample(Draw(trial.number, strategy.id, choice)))
     POINTERS.put(tx, "drawn", drawn + 1)
