@@ -72,4 +72,4 @@ def _lines(pruned: Pruned, dry_run: bool) -> Iterator[str]:
     if pruned.bytes >= 100_000:
         yield f"That {'would free at least' if dry_run else 'freed'} {pruned.bytes / 1e6:,.1f} MB."
     for what in pruned.kept:
-        yield f"Kept {one_line(what, 1000)}."
+        yield f"Kept {one_line(what, 2000)}"

@@ -1,79 +1,71 @@
-"""What landed work leaves behind, for `prune`. Nothing here is anyone's unmerged work."""
+"""What tasks that ran in worktrees have left behind, and which of it `prune` may remove."""
 
-import time
-from collections.abc import Callable, Collection, Iterator
-from functools import partial
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from outlive.graph import Graph
-from outlive.landing import review
-from outlive.landing.branch import branch_for
+from outlive.landing.branch import TASK_BRANCHES, branch_for
 from outlive.landing.cleanup import SAVED
 from outlive.landing.git import read_git
-from outlive.landing.worktree import remove_tree, size_of
 from outlive.store.records.landing import BASES
-from outlive.store.session import Tx
+
+_ID_IN_A_NAME = 13  # a worktree's name ends with this much of its task's id
+_COLUMNS = "--format=%(refname:lstrip=2)%00%(objectname)%00%(worktreepath)"
 
 
-class Leftover(Struct, frozen=True):
-    what: str  # "saved files" or "merged branch"
-    name: str
-    bytes: int
-    remove: Callable[[], object]
+class Leftovers(Struct):
+    saved: list[Path] = field(default_factory=list)  # folders of files that git ignored
+    merged: dict[str, str] = field(default_factory=dict)  # each branch's commit
+    unmerged: list[str] = field(default_factory=list)  # branches, which must stay
+    worktrees: list[str] = field(default_factory=list)  # with work that has not landed
 
 
-def leftovers(
-    graph: Graph, plans: Collection[str] | None, older_than: float | None
-) -> list[Leftover]:
-    """Of these plans, or of all. It is safe beside a live run: only finished work is listed."""
-    before = time.time() - (older_than or 0)
-    return [*_saved_files(graph, plans, before), *_merged_branches(graph, plans, before)]
-
-
-def unmerged(graph: Graph, plan: str) -> str | None:
-    """A sentence, if the plan has work that only its branch or a task's worktree holds."""
-    places = [each.branch for each in review.unmerged(graph, [plan])]
-    places += [task.worktree for task in review.tasks(graph, plan) if task.worktree]
-    return f"Work that is not merged stays in {', '.join(places)}." if places else None
-
-
-def _saved_files(graph: Graph, plans: Collection[str] | None, before: float) -> Iterator[Leftover]:
-    def is_wanted(tx: Tx, name: str) -> bool:
-        ids = [
-            row[0] for row in tx.ledger.ids_starting(name[-13:], 10)
-        ]  # it ends with an id's start
-        tasks = tx.ledger.find(ids).values()
-        if plans is not None and not any(each.spec.plan in plans for each in tasks):
-            return False
-        return all(each.state.status == "completed" for each in tasks)
-
-    for shelf in sorted(Path(graph.workspace.path(SAVED)).glob("*")):
-        if shelf.lstat().st_mtime <= before and graph.session.run("read", is_wanted, shelf.name):
-            yield Leftover("saved files", str(shelf), size_of(shelf), partial(remove_tree, shelf))
-
-
-def _merged_branches(
-    graph: Graph, plans: Collection[str] | None, before: float
-) -> Iterator[Leftover]:
+def find(graph: Graph, tasks: Collection[str], plans: Collection[str]) -> Leftovers:
+    """Those of these tasks, and the branches of these plans. Nothing may be running in them."""
     root, bases = graph.workspace.root, graph.session.run("read", BASES.all)
-    columns = "--format=%(refname)%00%(objectname)%00%(committerdate:unix)%00%(worktreepath)"
-    listing = read_git(root, "for-each-ref", columns, "refs/heads/outlive/") or ""
-    branches = {ref: rest for ref, *rest in (line.split("\0") for line in listing.splitlines())}
+    if not bases:
+        return Leftovers()
+    ends = {task_id[:_ID_IN_A_NAME] for task_id in tasks}
+    shelves = sorted(Path(graph.workspace.path(SAVED)).glob("*"))
+    found = Leftovers([shelf for shelf in shelves if shelf.name[-_ID_IN_A_NAME:] in ends])
+    base_of = {branch_for(plan): bases[plan] for plan in plans if plan in bases}
+    branches = {name: rest for name, *rest in _branches(root)}
+    current = (read_git(root, "branch", "--show-current") or "").strip()
+    for name, (commit, checkout) in branches.items():
+        of_a_task = name.startswith(f"{TASK_BRANCHES}/") and name[-_ID_IN_A_NAME:] in ends
+        if of_a_task and checkout:
+            found.worktrees.append(checkout)
+        elif of_a_task or name in base_of:
+            # Only the user's own branches count. HEAD may be on this one, or detached at its tip.
+            theirs = [base_of[name]] if name in base_of else bases.values()
+            targets = {each for each in (*theirs, current) if _is_the_users(each)}
+            if not any(_is_merged(root, commit, branches[t][0]) for t in targets & branches.keys()):
+                found.unmerged.append(name)
+            elif not checkout:
+                found.merged[name] = commit
+    return found
 
-    def is_finished(tx: Tx, plan: str) -> bool:
-        return not tx.ledger.count(plan).keys() - {"done"}
 
-    done = graph.session.run("read", lambda tx: tx.ledger.queues("done"))
-    known = {queue.lane.plan or "" for queue in done} | {*bases}
-    for plan in sorted(known if plans is None else plans):
-        ref, base = f"refs/heads/{branch_for(plan)}", bases.get(plan)
-        if ref not in branches or not graph.session.run("read", is_finished, plan):
-            continue
-        commit, made, checked_out = branches[ref]
-        into = read_git(root, "rev-parse", "--verify", f"refs/heads/{base}" if base else "HEAD")
-        unused = not checked_out and int(made) <= before
-        if into and unused and not review.commits_to_merge(root, commit, into.strip()):
-            remove = partial(read_git, root, "update-ref", "-d", ref, commit)
-            yield Leftover("merged branch", branch_for(plan), 0, remove)
+def delete_branch(graph: Graph, name: str, commit: str) -> bool:
+    """False if it has moved since it was found, and then it stays."""
+    ref = f"refs/heads/{name}"
+    return read_git(graph.workspace.root, "update-ref", "-d", ref, commit) is not None
+
+
+def _branches(root: str) -> Iterator[list[str]]:
+    listing = read_git(root, "for-each-ref", _COLUMNS, "refs/heads") or ""
+    return (line.split("\0") for line in listing.splitlines())
+
+
+def _is_the_users(branch: str) -> bool:
+    return not branch.startswith(("outlive/", f"{TASK_BRANCHES}/"))
+
+
+def _is_merged(root: str, commit: str, into: str) -> bool:
+    """By ancestry, or by content after a squash. If git fails, the answer is no."""
+    if read_git(root, "merge-base", "--is-ancestor", commit, into) is not None:
+        return True
+    merged = read_git(root, "merge-tree", "--write-tree", into, commit)
+    return merged is not None and merged == read_git(root, "rev-parse", f"{into}^{{tree}}")

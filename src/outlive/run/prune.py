@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,10 +17,15 @@ from outlive.graph import Graph, pruning
 from outlive.graph.handle import DEFAULT_IDENTITY
 from outlive.graph.plan_removal import PlanRemoval
 from outlive.graph.pruning import Scope
+from outlive.landing import leftovers
+from outlive.landing.git import listed
+from outlive.landing.worktree import remove_tree, size_of
 from outlive.model.errors import TaskStateError
 from outlive.model.values import quoted
 from outlive.run.presence import live_runs
 from outlive.store import disk
+from outlive.store.records.landing import BASES
+from outlive.store.session import Tx
 
 # Logs, and the files that a killed guardian left. Not a task's lock, which a guardian may hold.
 _OF_AN_ATTEMPT = re.compile(r"([0-9a-f-]{36})\.\d+\.").match
@@ -60,6 +66,7 @@ def prune(
     # The tasks go last: while they are there, a prune that was killed finds the rest by them.
     pruned.logs = _remove_files(_files_in(graph, "logs", scope), pruned, dry_run)
     pruned.saved_files = _remove_files(_files_in(graph, "attempts", scope), pruned, dry_run)
+    _prune_landed(graph, scope, plan, pruned, dry_run)
     agents = pruning.spent_agents(session, scope)
     pruned.agents, pruned.steps = len(agents), pruning.count_steps(session, scope)
     if removal:
@@ -91,6 +98,41 @@ def _removal(graph: Graph, plan: str, force: bool, before: float | None) -> Plan
     if before is not None and pruning.active_since(graph.session, removal.tasks, before):
         raise TaskStateError(f"the plan {quoted(plan)} has been active since then, so it stays")
     return removal
+
+
+def _prune_landed(
+    graph: Graph, scope: Scope, plan: str | None, pruned: Pruned, dry_run: bool
+) -> None:
+    plans = [plan] if plan else graph.session.run("read", _plans_within, scope)
+    # A run keeps its plans' branches in use until it ends. A bare run has every plan.
+    live = {run.plan for run in live_runs(graph)}
+    idle = [] if None in live else [name for name in plans if name not in live]
+    found = leftovers.find(graph, scope.tasks, idle)
+    for folder in found.saved:
+        pruned.saved_files += sum(len(names) for _, _, names in folder.walk())
+        pruned.bytes += size_of(folder)
+        if not dry_run:
+            remove_tree(folder)
+    for name, commit in found.merged.items():
+        if dry_run or leftovers.delete_branch(graph, name, commit):
+            pruned.branches.append(name)
+    if found.unmerged:
+        pruned.kept.append(f"work that you have not merged, on {listed(found.unmerged)}")
+    pruned.kept += [
+        f"a worktree whose files have not all landed. If you do not want them: "
+        f"{shlex.join(['git', 'worktree', 'remove', '--force', path])}"
+        for path in found.worktrees
+    ]
+
+
+def _plans_within(tx: Tx, scope: Scope) -> list[str]:
+    """The plans that have a branch, and no task outside the scope."""
+    return [
+        plan
+        for plan in BASES.all(tx)
+        if tx.ledger.count(plan).keys() <= {"done"}
+        and all(each.spec.id in scope.tasks for each in tx.ledger.page(["done"], plan=plan))
+    ]
 
 
 def _files_in(graph: Graph, folder: str, scope: Scope) -> Iterator[tuple[str, int]]:
