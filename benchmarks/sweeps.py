@@ -90,7 +90,7 @@ def collecting(count):
                 graph.work(lambda lease: RESULT, batch=100)
             peaks[items] = peak_megabytes(folder, "results", "each")
             report(f"memory to print {items:,} results of 16 KiB", peaks[items], "MB")
-            run = peak_megabytes(folder, "run")
+            run = peak_megabytes(folder, "run", "plan.toml")
             report("memory of the run that starts their collector", run, "MB", at_most=100)
     ratio = peaks[count] / peaks[count // 10]
     report("memory to print ten times the results", ratio, "x", at_most=1.2)

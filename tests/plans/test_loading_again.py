@@ -207,3 +207,14 @@ def test_an_import_that_was_done_here_keeps_its_old_text_or_is_done_again(graph)
     assert load_issues(graph, issue("a", title="new")).kept_done == ["p/a"]
     assert shown(graph, "p/a").subject == "a"
     assert load_issues(graph, issue("a", title="new"), redo=True).redone == ["p/a"]
+
+
+def test_an_unchanged_plan_is_compared_with_its_tasks_only_after_one_is_removed(
+    graph, workspace, monkeypatch
+):
+    load_tasks(graph, workspace, a={}, b={})
+    with monkeypatch.context() as patch:
+        patch.delattr("outlive.plans.loader.draft")
+        assert load_tasks(graph, workspace, a={}, b={}).unchanged == 2
+    graph.remove(graph.resolve("b"))
+    assert load_tasks(graph, workspace, a={}, b={}).added == 1

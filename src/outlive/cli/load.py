@@ -10,6 +10,7 @@ from outlive.cli.export import restore_file
 from outlive.cli.text import one_line, plural
 from outlive.model.errors import TaskGraphError
 from outlive.plans import LoadReport, load, read_plan
+from outlive.store.system import give_back_memory
 lazy from outlive.settings import read_settings
 
 name_option = click.option("--name", help="Load under this name, as a plan of its own.")
@@ -22,6 +23,7 @@ redo_option = click.option(
     help="Do again the completed tasks that the file changed, and those that waited for them.",
 )
 _MOST_NAMED = 20
+_LARGE = 5000
 
 
 @command("load", identity=True)
@@ -67,12 +69,18 @@ def load_file(
     if any(task.uses for task in plan.tasks):
         plan.limits |= read_settings(graph.workspace.root, call.checkout).limits
     try:
-        return load(graph, plan, keep_done=keep_done, redo=redo, dry_run=dry_run, by=call.identity)
+        report = load(
+            graph, plan, keep_done=keep_done, redo=redo, dry_run=dry_run, by=call.identity
+        )
     except TaskGraphError as error:
         if not str(error).startswith(plan.source):
             raise
         fail(error, as_json=call.json)
         raise click.exceptions.Exit(2) from None  # the fault is in the file
+    if len(plan.tasks) > _LARGE:  # a run goes on for hours in this process
+        del plan
+        give_back_memory()
+    return report
 
 
 def report_lines(report: LoadReport) -> Iterable[str]:

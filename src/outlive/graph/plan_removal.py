@@ -14,6 +14,7 @@ from outlive.store import pruning as queries
 from outlive.store.pruning import Links
 from outlive.store.records import declared
 from outlive.store.records.graph import OUSTED
+from outlive.store.records.plans import SETTLED_LOADS
 from outlive.store.session import Session, Tx
 
 _RESHAPING = ("created", "edited", "adopted")
@@ -120,6 +121,7 @@ class PlanRemoval:
         queries.delete_history(ledger.db, seqs)
         ledger.unlink(seqs)
         ledger.delete(seqs)
+        SETTLED_LOADS.drop(tx, self._plan)
         if last and not self.kept:
             kinds = [name for name, kind in declared().items() if kind.of_plan]
             ledger.drop_documents(kinds, [self._plan])

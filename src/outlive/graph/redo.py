@@ -12,6 +12,7 @@ from outlive.model.errors import TaskGraphError, TaskStateError
 from outlive.model.state import Record
 from outlive.model.task import Spec, id_for
 from outlive.model.values import check_name, quoted
+from outlive.store.records.plans import SETTLED_LOADS
 from outlive.store.session import Tx
 
 
@@ -50,6 +51,8 @@ def redo(
             changes.append(replace(draft, spec=spec))
 
     tx.ledger.save([replace(r.state, redone_by=new_ids[old]) for old, r in again.items()])
+    # The next load may owe the new tasks some changes that `--keep-done` kept from the old.
+    SETTLED_LOADS.drop(tx, *{record.spec.plan or "" for record in again.values()})
     stored = {record.spec.id: record for record in reshape(tx, retired + changes, actor)}
     if lacking := [old for old, record in waiting.items() if rules.lacks_work(record.state)]:
         steering.release(tx, list(tx.ledger.find(lacking).values()), actor)  # the work is coming

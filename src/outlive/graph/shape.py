@@ -15,6 +15,7 @@ from outlive.model.errors import InvalidArguments, TaskGraphError, TaskStateErro
 from outlive.model.state import Record, State
 from outlive.model.task import DEFINITION, Spec, Status
 from outlive.model.values import quoted
+from outlive.store.records.plans import SETTLED_LOADS
 from outlive.store.session import Tx, event
 
 
@@ -213,6 +214,7 @@ def _delete(tx: Tx, removed: Sequence[Record], actor: str) -> None:
             )
         tx.log("removed", record.state, actor, {"was": record.task, "key": record.spec.key})
     tx.ledger.delete([record.state.seq for record in removed])
+    SETTLED_LOADS.drop(tx, *{record.spec.plan or "" for record in removed})
     wake_parents(tx, [record.state for record in removed])
 
 

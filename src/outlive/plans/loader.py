@@ -1,6 +1,8 @@
 """Loading a plan, all or nothing. Loading it again never repeats or undoes work unasked."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
+from hashlib import sha256
 
 from outlive.graph import Graph, leases, limits
 from outlive.graph.lookup import newest
@@ -13,6 +15,7 @@ from outlive.plans.plan import Plan
 from outlive.plans.reloading import IfDone, Reload
 from outlive.plans.report import LoadReport
 from outlive.store.records.graph import LIMITS
+from outlive.store.records.plans import SETTLED_LOADS
 from outlive.store.session import Tx
 
 
@@ -47,17 +50,46 @@ def check_plan(text: str, source: str = "plan.toml", folder: str = ".") -> Plan:
 
 
 def _load(graph: Graph, plan: Plan, if_done: IfDone, by: str) -> LoadReport:
-    run = graph.session.run
-    known = run("read", LIMITS.all)
-    drafts, outside = draft(plan, lambda key: bool(run("read", newest, [key])), known)
+    run, digest = graph.session.run, _digest(plan)
+    plan.name = check_name(plan.name, f"{plan.source}: name")
 
-    def apply(tx: Tx) -> LoadReport:
+    def apply(tx: Tx, change_tasks: Callable[[], LoadReport]) -> LoadReport:
         graph.check_person(tx)
         leases.requeue(tx, by_expiry=False)
         limits.define(tx, plan.limits)
-        report = Reload(tx, plan, if_done, by).apply(drafts, outside)
+        report = change_tasks()
         sources.remember(tx, plan, graph.workspace.root)
         report.counts = graph.counts(plan.name)
         return report
 
-    return run("shape", apply)
+    def is_settled(tx: Tx) -> bool:
+        return SETTLED_LOADS.get(tx, plan.name) == digest
+
+    def apply_settled(tx: Tx) -> LoadReport | None:
+        """Carrying on a large sweep then costs no comparison of each item with its task."""
+        unchanged = LoadReport(plan.name, "plan", unchanged=len(plan.tasks))
+        return apply(tx, lambda: unchanged) if is_settled(tx) else None
+
+    if run("read", is_settled) and (report := run("shape", apply_settled)):
+        return report
+
+    known = run("read", LIMITS.all)
+    drafts, outside = draft(plan, lambda key: bool(run("read", newest, [key])), known)
+
+    def apply_changes(tx: Tx) -> LoadReport:
+        report = apply(tx, lambda: Reload(tx, plan, if_done, by).apply(drafts, outside))
+        # What an import does depends on how far its tasks have got, and other plans' tasks change.
+        if plan.tool or outside:
+            SETTLED_LOADS.drop(tx, plan.name)
+        else:
+            SETTLED_LOADS.put(tx, plan.name, digest)
+        return report
+
+    return run("shape", apply_changes)
+
+
+def _digest(plan: Plan) -> str:
+    digest = sha256(repr((plan.tool, plan.progress)).encode())
+    for task in plan.tasks:
+        digest.update(repr(task).encode())
+    return digest.hexdigest()

@@ -1,6 +1,13 @@
-"""Whether Linux's own facilities are there. Tests on Linux can take the paths of macOS."""
+"""Linux's own facilities. Tests on Linux can take the paths of macOS."""
 
 import os
 import sys
+lazy import ctypes
 
 ON_LINUX = sys.platform == "linux" and os.environ.get("OUTLIVE_TEST_SYSTEM") != "macos"
+
+
+def give_back_memory() -> None:
+    """glibc keeps what a large job has freed, until it is asked."""
+    if ON_LINUX and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

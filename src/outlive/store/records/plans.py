@@ -29,6 +29,8 @@ class SweepSize(Struct, frozen=True, omit_defaults=True):
 
 # A sweep's items share one Said. A task is named by the id of its key's first generation.
 LAST_LOADS = Kind("last-load", list[tuple[Said, list[str]]], of_plan=True)
+# A digest of the last load's tasks, kept for as long as loading the same again would do nothing.
+SETTLED_LOADS = Kind("settled-load", str, of_plan=True)
 FORMAT_1_IMPORTS = Kind("import", dict[str, Said], of_plan=True)
 SOURCES = Kind("source", Source, of_plan=True)
 SWEEPS = Kind("sweeps", dict[str, SweepSize], of_plan=True)  # by whole key
