@@ -77,7 +77,7 @@ class OutliveDurability(durable.BaseDurabilityCapability[AgentDepsT]):
         return began
 
     async def durable_sleep(self, seconds: float) -> None:
-        await _execution().sleep(max(seconds, 0.0), digest("poll"))
+        await _execution().sleep(seconds)
 
     async def wrap_run(
         self, ctx: RunContext[AgentDepsT], *, handler: WrapRunHandler

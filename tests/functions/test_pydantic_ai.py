@@ -53,7 +53,7 @@ class Engine:
 
     async def recover(self, run, *, after=None):
         def forget_the_rest(tx):
-            rows = tx.ledger.db.rows("SELECT name FROM payloads ORDER BY doc ->> 'time'")
+            rows = tx.ledger.db.rows("SELECT name FROM payloads ORDER BY doc ->> 'place'")
             tx.ledger.db.run("DELETE FROM payloads WHERE name IN ?", [n for (n,) in rows[after:]])
 
         if after is not None:

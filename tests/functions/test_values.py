@@ -6,8 +6,9 @@ import sys
 import uuid
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 import pydantic
@@ -37,6 +38,14 @@ class Login(pydantic.BaseModel):
 
 class Point(msgspec.Struct):
     x: int
+
+
+class Point3(Point):
+    z: int
+
+
+class Memo(Note):
+    to: str
 
 
 @dataclass
@@ -79,8 +88,13 @@ def test_a_value_reads_back_by_its_annotation(annotation, value):
         (Login, Login(password="hunter2"), "does not read back"),
         (Page, Note(text="n"), "Page"),
         (str, "x" * (17 << 20), "16 MiB"),
+        (Point, Point3(1, 2), "Point3 would come back as a Point"),
+        (dict[str, list[Note]], {"a": [Memo(text="t", to="b")]}, "Memo would come back"),
+        (dict[str, Any], {"a": [Point(1)]}, "Point would come back as a dict"),
+        (list, [datetime.date(2020, 1, 1)], "date would come back as a str"),
+        (TypedDict("Row", {"a": int}), {"a": 1, "b": 2}, "no place for 'b'"),
     ],
-    ids=range(8),
+    ids=count(),
 )
 def test_a_value_that_would_come_back_changed_is_refused(annotation, value, cause):
     with pytest.raises(Misfit, match=cause):

@@ -89,11 +89,10 @@ class Context:
             )
         call = partial(function, *args, **named)  # which also takes a partial's arguments apart
         given = [*call.args, call.keywords] if call.keywords else list(call.args)
-        if not given and self._execution.in_branch():  # where order alone cannot tell steps apart
-            given = captured(call.func)
+        given = given or captured(call.func, in_branch=self._execution.in_branch())
         known_as = digest("step", name, *given)
         body = call if inspect.iscoroutinefunction(call.func) else partial(self._in_thread, call)
-        return await self._execution.step(name, known_as, codec, body)
+        return await self._execution.step(name, known_as, codec, body, call)
 
     async def call[**P, T](
         self,
@@ -139,6 +138,7 @@ class Context:
         question, execution = check_name(question, "the question", MAX_REASON), self._execution
         scope, asked = execution.scope(), digest("ask", question)
         key = scope.next_key(asked)
+        await execution.replays(key)
         while key not in execution.stored:
             answers = await execution.request("read", calls.answers, (execution.record, question))
             taken = sum(digest_in(each) == asked for each in execution.stored)
@@ -150,8 +150,9 @@ class Context:
 
     async def sleep(self, seconds: float) -> None:
         """Wait, however long. The time counts from the first attempt that got here."""
-        seconds = check_seconds(seconds, "seconds", zero=True)
-        await self._execution.sleep(seconds, digest("sleep", seconds))
+        if isinstance(seconds, int | float) and seconds < 0:  # the time left until a past deadline
+            seconds = 0
+        await self._execution.sleep(check_seconds(seconds, "seconds", zero=True))
 
     async def measure(self, *, quality: float | None = None, cost: float | None = None) -> None:
         """Say how good the result is, from 0 to 1, and what it cost in dollars.
@@ -161,7 +162,7 @@ class Context:
         measures.check(quality, cost)
         execution = self._execution
         key = execution.scope().next_key(digest("measure", quality, cost))
-        if key not in execution.stored:
+        if not await execution.replays(key):
             said = json.encode({"quality": quality, "cost": cost}).decode()
             owner = execution.record.state.owner or ""
             measure = partial(measures.measure, actor=owner, quality=quality, cost=cost)
@@ -181,16 +182,15 @@ class Context:
         function, execution = self._functions.find(body), self._execution
         specs = await self._name_children(function, arguments)
         # Which children were given up on is stored, so that a replay agrees after their retry.
-        verdict = or_held and execution.scope().next_key(digest("held", *(s.id for s in specs)))
-        held: dict[str, str] = {}
-        if verdict and verdict in execution.stored:
-            held = json.decode(execution.stored[verdict], type=dict[str, str])
+        verdict = execution.scope().next_key(digest("ended", *(spec.id for spec in specs)))
+        held: dict[str, str] = json.decode(execution.stored.get(verdict, "null")) or {}
         ended = await self._settled([s for s in specs if s.id not in held], or_held=or_held)
-        if verdict and not held:
-            held = {i: child.hold for i, child in ended.items() if child.hold is not None}
-            if held:
-                name = f"held children: {function.name}"
-                await execution.save(verdict, name, json.encode(held).decode())
+        if newly := {i: child.hold for i, child in ended.items() if child.hold is not None}:
+            held |= newly
+            name = f"held children: {function.name}"
+            await execution.save(verdict, name, json.encode(held).decode())
+        else:
+            await execution.wait_ended(verdict)
         return [
             calls.task_held(spec, held[spec.id])
             if spec.id in held
@@ -249,6 +249,7 @@ class Context:
             look = await execution.request("read", calls.look, (execution.record, specs))
             if len(look.children) == len(specs):
                 return look
+        await execution.before_adding(specs[0].function or "")
         look = await execution.request("shape", calls.add_children, (execution.record, specs))
         execution.on_children()
         return look

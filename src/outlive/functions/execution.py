@@ -6,12 +6,14 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NoReturn
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from outlive.functions.codecs import Codec, Misfit
 from outlive.functions.identity import Scope
+from outlive.functions.order import Order
 from outlive.functions.writer import Operation, Writer
 from outlive.graph import calls, messages, steps
 from outlive.model.errors import InvalidArguments, LeaseLost, OutliveError
@@ -29,6 +31,9 @@ _CLEANUP = 5.0  # how long a cancelled function may take to unwind
 _QUIET = 0.05  # how long other branches get to reach their next step before the task is put aside
 _FIRST_LOOK = 0.001
 _CHEAP_REPLAY = 0.005
+_LOOK_AGAIN = 20  # times a replay's cost: how long a branch that can go on may wait for others
+_ADDED = "added"  # the key of a note: where replays last added children, and how many in a row did
+_MOST_REPEATS = 2
 ITEM_COST, READ_COST = 50e-6, 500e-6  # roughly, of a replayed step or child, and a read for one
 
 
@@ -65,6 +70,10 @@ class Execution:
         self._in_flight: set[Scope] = set()
         self._waits: dict[asyncio.Future[None], tuple[Wait, Scope]] = {}
         self._requests = 0  # that the store has yet to answer
+        self._added = stored.pop(_ADDED, None)
+        self._has_added = False
+        self._stored_before = len(stored)
+        self._order = Order(stored, lambda: self._requests > 0)
         self._progress = 0
 
     def start(self, body: Callable[[], Awaitable[Outcome]]) -> None:
@@ -103,6 +112,8 @@ class Execution:
         place = _place()
         if place is None or place[0] is not self:
             raise InvalidArguments("use a Context only in its own function, and in no other thread")
+        if asyncio.current_task() is not self._task:
+            self._order.branched = True
         return place[1]
 
     def in_branch(self) -> bool:
@@ -125,11 +136,17 @@ class Execution:
         raise asyncio.CancelledError
 
     async def step(
-        self, name: str, digest: str, codec: Codec, body: Callable[[], Awaitable[Any]]
+        self,
+        name: str,
+        digest: str,
+        codec: Codec,
+        body: Callable[[], Awaitable[Any]],
+        call: partial[Any] | None = None,
     ) -> Any:
+        """`call` is the user's, where the digest may not say all about it."""
         scope = self.scope()
-        key = scope.next_key(digest)
-        if key in self.stored:
+        key = scope.next_key(digest, call)
+        if await self.replays(key):
             return self.read_back(codec, self.stored[key], f"the step {quoted(name)}")
         inside = Scope(scope, key)
         self._in_flight.add(inside)
@@ -137,8 +154,8 @@ class Execution:
         try:
             value = await body()
         except BaseException as error:
-            if not inside.used:  # or the next try would be given this one's inner steps
-                scope.give_back(key)
+            if not inside.taken:  # or the next try would be given this one's inner steps
+                scope.give_back(key, call)
             if isinstance(error, SystemExit):  # asyncio would end every other task with it
                 raise RuntimeError(f"the step {quoted(name)} called exit") from error
             raise
@@ -152,12 +169,44 @@ class Execution:
         await self.save(key, name, doc)
         return value
 
+    async def replays(self, key: str) -> bool:
+        """Whether an earlier attempt stored this. If so, it returns in the step's turn."""
+        if key not in self.stored:
+            return False
+        await self._order.turn(key)
+        return True
+
     async def save(
         self, key: str, name: str, value: str, effect: steps.Effect | None = None
     ) -> None:
+        step = steps.Finished(self.record, key, name, value, len(self.stored), effect)
         self.stored[key] = value
-        step = steps.Finished(self.record, key, name, value, effect)
         await self.request("lease" if effect is None else "write", steps.save, step)
+        await self._order.turn(key)
+
+    async def wait_ended(self, key: str) -> None:
+        """Give the end of a wait its place among the steps, if there are branches to order."""
+        if not await self.replays(key) and self._order.branched:
+            await self.save(key, "", "null")
+
+    async def before_adding(self, function: str) -> None:
+        """Hold a function that makes new children at the same point of every replay.
+
+        It would never end: its arguments differ each time, so it never finds the last ones again.
+        """
+        last, first, self._has_added = self.record.state.last, not self._has_added, True
+        if not (first and last and last.kind == "waiting"):
+            return
+        here = self.scope().position()
+        there, repeats = json.decode(self._added) if self._added else (None, 0)
+        repeats = repeats + 1 if here == there else 0
+        if repeats >= _MOST_REPEATS:
+            self.give_up(
+                f"it calls {function} with other arguments on every replay, and so never finds "
+                "its children again; make the time, ids and random values in a step"
+            )
+        note = steps.Finished(self.record, _ADDED, "", json.encode([here, repeats]).decode())
+        await self.request("lease", steps.save, note)
 
     @contextmanager
     def within(self, digest: str) -> Iterator[None]:
@@ -175,13 +224,25 @@ class Execution:
         await asyncio.sleep(0)
         self.scope()
 
-    async def sleep(self, seconds: float, digest: str) -> None:
-        key = self.scope().next_key(digest)
-        if key not in self.stored:
-            await self.save(key, "sleep", repr(self.now() + seconds))
-        until = float(self.stored[key])
+    async def sleep(self, seconds: float) -> None:
+        """Its length is no part of its key, as a random or computed one differs on every replay."""
+        scope = self.scope()
+        key = scope.next_key("sleep")
+        # Such as the sleeps between the tries of a step that has since succeeded.
+        while self._order.passed_over(key) and json.decode(self.stored[key])["seconds"] != seconds:
+            key = scope.next_key("sleep")
+        if not await self.replays(key):
+            nap = {"seconds": seconds, "until": self.now() + seconds}
+            await self.save(key, "sleep", json.encode(nap).decode())
+        until = json.decode(self.stored[key])["until"]
         while self.now() < until:
             await self.wait(Wait(f"it sleeps for {seconds:g} s", until=until))
+        await self.wait_ended(f"{key}.end")
+
+    async def finish_steps(self) -> None:
+        """Return when no step is in flight."""
+        while self._is_busy():
+            await asyncio.sleep(_QUIET / 2)
 
     def read_back(self, codec: Codec, doc: str, source: str) -> Any:
         try:
@@ -224,6 +285,7 @@ class Execution:
         for left in (self._timer, self._watcher, *self._waits, *branches):
             if left is not None:
                 left.cancel()
+        self._order.close()
         on_end(self)
 
     async def _watch(self, quiet: float) -> None:
@@ -232,7 +294,7 @@ class Execution:
         A task that is dear to replay stays for as long as the replay would take. So a long loop of
         short waits is not replayed once for each.
         """
-        cost = self.replay_cost + len(self.stored) * ITEM_COST
+        cost = self._cost_of_replay()
         patience = max(quiet, cost if cost > _CHEAP_REPLAY else 0.0)
         pause, progress, moved = _FIRST_LOOK, self._progress, time.monotonic()
         while self._waits and self.outcome is None:
@@ -252,16 +314,19 @@ class Execution:
             while scope.outer is not None:
                 waiting.add(scope)
                 scope = scope.outer
-        return self._requests > 0 or not waiting.issuperset(self._in_flight)
+        return self._requests > 0 or self._order.busy or not waiting.issuperset(self._in_flight)
+
+    def _cost_of_replay(self) -> float:
+        return self.replay_cost + len(self.stored) * ITEM_COST
 
     async def _wake_due(self) -> bool:
         children_due = False
-        if (wakes_at := self._wakes_at()) is not None:
+        if marks := self._marks():
             try:
                 settled = await self._writer.request("read", calls.settled, self.record)
             except OutliveError:
                 return False  # the worker meets the same trouble, and deals with it
-            children_due = settled >= wakes_at
+            children_due = settled >= _an_eighth(marks)
         now, before = self.now(), self._progress
         for woken, (wait, _) in list(self._waits.items()):
             due = children_due if wait.children else wait.until is not None and wait.until <= now
@@ -271,19 +336,29 @@ class Execution:
                 woken.set_result(None)
         return self._progress != before
 
-    def _wakes_at(self) -> int | None:
-        """When a branch can go on. Of very many branches, when an eighth of them can: each wake
-        looks at them all."""
-        marks = sorted(w.after + w.children for w, _ in self._waits.values() if w.children)
-        return marks[0] + max(len(marks) // 8 - 1, 0) if marks else None
+    def _marks(self) -> list[int]:
+        """For each branch that waits for children, the `State.settled` at which it can go on."""
+        return [wait.after + wait.children for wait, _ in self._waits.values() if wait.children]
 
     def _aside(self) -> Outcome:
         waits = [wait for wait, _ in self._waits.values()]
         for wait in waits:
             if wait.question is not None:
                 return messages.asking(wait.question)
-        until = min((wait.until for wait in waits if wait.until is not None), default=None)
-        return Outcome("waiting", waits[0].reason, until=until, wakes_at=self._wakes_at())
+        times, marks = [wait.until for wait in waits if wait.until is not None], self._marks()
+        wakes_at = min(marks, default=None)
+        # While children are finishing, each replay serves many of them, or comes after a while.
+        if marks and _an_eighth(marks) != wakes_at and len(self.stored) > self._stored_before:
+            wakes_at = _an_eighth(marks)
+            times.append(self.now() + max(1.0, _LOOK_AGAIN * self._cost_of_replay()))
+        return Outcome(
+            "waiting", waits[0].reason, until=min(times, default=None), wakes_at=wakes_at
+        )
+
+
+def _an_eighth(marks: list[int]) -> int:
+    """When about an eighth of the branches can go on: each wake looks at them all."""
+    return min(marks) + max(len(marks) // 8 - 1, 0)
 
 
 def running() -> Execution | None:

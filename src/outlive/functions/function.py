@@ -1,6 +1,7 @@
 """A task function: its name, its options, and how a call of it is written down."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -25,7 +26,9 @@ class Function:
         self.body, self.name, self._template = body, template.function, template
         if not inspect.iscoroutinefunction(body):
             raise InvalidArguments(f"{self.name} must be async; only a step may be plain")
-        parameters = list(inspect.signature(body).parameters.values())
+        parameters = list(
+            inspect.signature(body, annotation_format=Format.STRING).parameters.values()
+        )
         if not parameters or parameters[0].kind > inspect.Parameter.POSITIONAL_OR_KEYWORD:
             raise InvalidArguments(f"{self.name} must take an outlive.Context first")
         self._signature = inspect.Signature(parameters[1:])
@@ -38,7 +41,7 @@ class Function:
             name for name, each in self._signature.parameters.items() if each.default is each.empty
         }
 
-    # Annotations are looked up at first use, as they may name what is defined further down.
+    # Annotations are evaluated at first use, as they may name what is defined further down.
 
     @cached_property
     def result(self) -> Codec:
@@ -95,7 +98,7 @@ class Function:
     def _codec(self, name: str) -> Codec:
         try:
             return codec_for(annotated(self.body, name))
-        except (Misfit, NameError, AttributeError) as error:
+        except Misfit as error:
             raise Misfit(f"the annotation of {name} in {self.name} is of no use: {error}") from None
 
 

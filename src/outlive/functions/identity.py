@@ -6,15 +6,17 @@ Keys are stored, so a change to how they are made would repeat the steps of unfi
 import asyncio
 import dataclasses
 import dis
-import heapq
-from collections import Counter, deque
-from collections.abc import Mapping, MutableMapping, MutableSequence, MutableSet
+from collections import deque
+from collections.abc import Hashable, Iterator, Mapping, MutableMapping, MutableSequence, MutableSet
 from contextlib import suppress
 from functools import lru_cache, partial
 from hashlib import blake2b
 from types import CodeType, FunctionType, MethodType
+from typing import Any
 
 import msgspec
+
+from outlive.functions.codecs import equal
 
 _SCALARS = frozenset((str, int, float, bool, type(None)))
 _MUTABLE = (MutableMapping, MutableSequence, MutableSet)
@@ -26,32 +28,42 @@ class Scope:
     A replay skips what a finished step did inside, so that must not shift the counts outside it.
     """
 
-    __slots__ = ("_counts", "_prefix", "_unused", "outer", "task")
+    __slots__ = ("_counts", "_prefix", "_raised", "outer", "taken", "task")
 
     def __init__(self, outer: Scope | None = None, key: str | None = None) -> None:
         self.outer = outer
         self.task = asyncio.current_task()  # any other that comes here is a branch
+        self.taken = 0  # how many keys it has given out
         self._prefix = "" if key is None else f"{key}/"
-        self._counts: Counter[str] | None = None
-        self._unused: dict[str, list[int]] = {}
+        self._counts: dict[str, int] = {}
+        self._raised: dict[tuple[str, object], tuple[str, list[object]]] = {}
 
-    @property
-    def used(self) -> bool:
-        return self._counts is not None
-
-    def next_key(self, digest: str) -> str:
-        if self._counts is None:
-            self._counts = Counter()
-        if unused := self._unused.get(digest):
-            occurrence = heapq.heappop(unused)
-        else:
-            occurrence = self._counts[digest]
-            self._counts[digest] += 1
+    def next_key(self, digest: str, call: partial[Any] | None = None) -> str:
+        if self._raised and (last := self._raised.pop((digest, _caller(call)), None)):
+            key, parts = last
+            if equal(parts, _parts(call)):
+                return key
+        occurrence = self._counts.get(digest, 0)
+        self._counts[digest] = occurrence + 1
+        self.taken += 1
         return f"{self._prefix}{digest}.{occurrence}"
 
-    def give_back(self, key: str) -> None:
-        """A step that raised does not count, so a replay of a retry loop finds the good try."""
-        heapq.heappush(self._unused.setdefault(digest_in(key), []), int(key.rpartition(".")[2]))
+    def give_back(self, key: str, call: partial[Any] | None) -> None:
+        """Keep the key of a step that raised, so that a replay of a retry loop finds the good try.
+
+        Only the very same call gets it. Another with that digest may be about another object.
+        """
+        self._raised[digest_in(key), _caller(call)] = key, _parts(call)
+
+    def position(self) -> list[int]:
+        """How far the function has come."""
+        return [*(self.outer.position() if self.outer else ()), self.taken]
+
+
+def outer_keys(key: str) -> Iterator[str]:
+    """The keys of the steps that contain this one."""
+    while key := key.rpartition("/")[0]:
+        yield key
 
 
 def digest_in(key: str) -> str:
@@ -64,22 +76,41 @@ def digest(*values: object) -> str:
     return blake2b(text.encode(), digest_size=12).hexdigest()
 
 
-def captured(function: object) -> list[object]:
+def captured(function: object, *, in_branch: bool) -> list[object]:
     """What stands in for the arguments of a call that has none: defaults, `self`, and variables.
 
-    Variables that it assigns, and lists, dicts and sets, are left out. They are as likely to be
-    where it puts its work, and would then differ on a replay.
+    Lists, dicts and sets are left out. They are as likely to be where it puts its work, and would
+    then differ on a replay. So is whatever else can change, unless branches must be told apart.
     """
+    return [
+        value
+        for value in _inputs(function)
+        if isinstance(value, Hashable) or (in_branch and not isinstance(value, _MUTABLE))
+    ]
+
+
+def _inputs(function: object) -> list[object]:
+    """All that a function has besides its arguments, but for the variables that it assigns."""
     found: list[object] = []
     if isinstance(function, MethodType):
         found, function = [function.__self__], function.__func__
     if isinstance(function, FunctionType):
-        found += [function.__defaults__, function.__kwdefaults__]
+        found += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         for n in _read_only(function.__code__):
             with suppress(ValueError):  # it has no value yet
-                value = (function.__closure__ or ())[n].cell_contents
-                found.append(None if isinstance(value, _MUTABLE) else value)
+                found.append((function.__closure__ or ())[n].cell_contents)
     return found
+
+
+def _caller(call: partial[Any] | None) -> object:
+    return call and asyncio.current_task()
+
+
+def _parts(call: partial[Any] | None) -> list[object]:
+    if call is None:
+        return []
+    code = getattr(call.func, "__code__", call.func)  # a lambda is a new object for each try
+    return [code, *_inputs(call.func), *call.args, call.keywords]
 
 
 @lru_cache(maxsize=1024)

@@ -177,6 +177,7 @@ class Worker:
             if execution.outcome or self.task.cancelling():  # perhaps the whole loop is ending
                 return STOPPED
             if later := _later_in(error):
+                await execution.finish_steps()
                 return put_off(later, execution.now())
             _log.exception("task %r failed", spec.name)
             return failure(error)

@@ -15,9 +15,10 @@ Effect = Callable[[Tx, Record], object]
 
 
 class Step(Struct, frozen=True, gc=False):
-    name: str
+    name: str  # empty for a note that only a replay needs
     time: float
     value: Raw  # JSON
+    place: int = 0  # how many of its task's steps finished before it
 
 
 class Finished(Struct, frozen=True):
@@ -27,6 +28,7 @@ class Finished(Struct, frozen=True):
     key: str
     name: str
     value: str  # as JSON
+    place: int = 0
     effect: Effect | None = None
 
 
@@ -36,10 +38,9 @@ _step = json.Decoder(Step).decode
 def save(tx: Tx, finished: list[Finished]) -> list[LeaseLost | None]:
     held = fence(tx, [step.task for step in finished])
     now, docs = tx.now(), {}
-    for n, (step, state) in enumerate(zip(finished, held, strict=True)):
+    for step, state in zip(finished, held, strict=True):
         if isinstance(state, State):
-            # Times order a task's steps, and several may share a commit.
-            docs[state.seq, step.key] = encode(Step(step.name, now + n * 1e-6, Raw(step.value)))
+            docs[state.seq, step.key] = encode(Step(step.name, now, Raw(step.value), step.place))
             if step.effect is not None:
                 step.effect(tx, Record(step.task.spec, state))
     tx.ledger.put_steps(docs)
@@ -59,14 +60,18 @@ def fence(tx: Tx, granted: list[Record]) -> list[State | LeaseLost]:
 
 
 def values(tx: Tx, states: list[State]) -> dict[int, dict[str, str]]:
-    """For a replay: by task and then by key, each stored value as JSON."""
+    """For a replay: by task and then by key, each stored value as JSON, oldest first."""
     return {
-        seq: {key: str(_step(doc).value, "utf-8") for key, doc in docs.items()}
+        seq: {key: str(step.value, "utf-8") for key, step in _in_order(docs)}
         for seq, docs in tx.ledger.steps([state.seq for state in states]).items()
     }
 
 
 def of(tx: Tx, state: State) -> list[Step]:
-    """A task's steps, in the order that they finished."""
+    """A task's steps, oldest first."""
     docs = tx.ledger.steps([state.seq]).get(state.seq, {})
-    return sorted(map(_step, docs.values()), key=lambda step: step.time)
+    return [step for _, step in _in_order(docs) if step.name]
+
+
+def _in_order(docs: dict[str, str]) -> list[tuple[str, Step]]:
+    return sorted(((key, _step(doc)) for key, doc in docs.items()), key=lambda pair: pair[1].place)

@@ -222,7 +222,7 @@ class Worker:
 def check_handler(handler: object) -> None:
     check_function(handler, "the handler")
     if inspect.iscoroutinefunction(handler):
-        raise InvalidArguments("the handler must not be async; call asyncio.run inside a plain one")
+        raise InvalidArguments("the handler must not be async; for async code, use outlive.App")
 
 
 def put_off(later: Later, now: float) -> Outcome:

@@ -1,0 +1,247 @@
+"""A replay gives each part of a function the value that it had, however alike the steps look."""
+
+import asyncio
+import random
+import time
+from itertools import count
+
+import pytest
+
+import outlive
+from support.functions import held, outcomes, run, serving, shown, until
+
+
+@pytest.fixture
+def store():
+    return "sqlite"
+
+
+class Opaque:
+    """Only its type is in a step's digest."""
+
+    def __init__(self, n):
+        self.n = n
+
+
+def twice(app, body):
+    """What `body` gave on the attempt that first finished it, and on a replay."""
+    seen = []
+
+    @app.task
+    async def job(ctx):
+        seen.append(await body(ctx))
+        if len(seen) == 1:
+            raise outlive.Later(0)
+
+    run(app, job, key="it")
+    return seen
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("shape", ["gather", "semaphore", "pool", "nested"])
+def test_branches_keep_their_own_values_of_a_step_that_they_all_make(app, shape, seed):
+    dice, tickets, calls = random.Random(seed), count(), []
+
+    async def read(thing):
+        calls.append(thing.n)
+        await asyncio.sleep(dice.uniform(0, 0.004))
+        return thing.n
+
+    async def body(ctx):
+        found, room, queue = {}, asyncio.Semaphore(3), list(range(8))
+
+        async def one(n):
+            reads = [ctx.step("read", read, Opaque(n)) for _ in range(2)]
+            got = await asyncio.gather(*reads) if shape == "nested" else [await r for r in reads]
+            assert got == [n, n]
+            found[n] = await ctx.step("ticket", next, tickets)
+
+        async def limited(n):
+            async with room:
+                await one(n)
+
+        async def worker():
+            while queue:
+                await one(queue.pop())
+
+        if shape == "pool":
+            await asyncio.gather(worker(), worker(), worker())
+        else:
+            await asyncio.gather(*map(limited if shape == "semaphore" else one, range(8)))
+        return list(found.items())
+
+    first, replay = twice(app, body)
+    assert (first, len(calls), next(tickets)) == (replay, 16, 8)
+
+
+def test_branches_keep_their_values_after_children_that_ended_in_another_order(app):
+    tickets, drawn = count(), []
+
+    @app.task
+    async def child(ctx, n: int) -> None:
+        await until(lambda: next_up() == n)
+
+    def next_up():
+        return 2 - len(set(drawn))
+
+    async def body(ctx):
+        async def one(n):
+            await ctx.call(child, n)
+            ticket = await ctx.step("ticket", next, tickets)
+            drawn.append(n)
+            return ticket
+
+        return await asyncio.gather(*map(one, range(3)))
+
+    assert twice(app, body) == [[2, 1, 0]] * 2
+    assert shown(app).steps == ["ticket"] * 3
+
+
+@pytest.mark.parametrize("between", ["steps", "waits"])
+def test_a_race_has_the_same_winner_on_a_replay(app, between):
+    decided = asyncio.Event()
+
+    async def runner(name: str) -> str:
+        if name == "tortoise":
+            await decided.wait()
+        return name
+
+    @app.task
+    async def child(ctx, name: str) -> str:
+        return await runner(name)
+
+    async def body(ctx):
+        racing = [
+            asyncio.create_task(
+                ctx.step("run", runner, name) if between == "steps" else ctx.call(child, name)
+            )
+            for name in ("tortoise", "hare")
+        ]
+        done, _ = await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
+        decided.set()
+        await asyncio.gather(*racing)
+        return [task.result() for task in done]
+
+    assert twice(app, body) == [["hare"]] * 2
+
+
+def test_one_child_of_many_wakes_its_branch_though_the_rest_never_end(app):
+    @app.task
+    async def child(ctx, n: int) -> int:
+        if n:
+            await ctx.sleep(3600)
+        await until(lambda: outcomes(app) == ["waiting"])
+        return n
+
+    @app.task
+    async def first(ctx) -> int:
+        return await next(asyncio.as_completed([ctx.call(child, n) for n in range(32)]))
+
+    assert run(app, first, key="it") == 0
+
+
+@pytest.mark.parametrize("given", ["an object", "a lambda"])
+def test_a_step_that_was_passed_over_does_not_get_the_next_ones_value(app, given):
+    def read(thing):
+        assert thing.n, "a bad page"
+        return thing.n
+
+    async def body(ctx):
+        found = {}
+        for thing in map(Opaque, range(3)):
+            call = (read, thing) if given == "an object" else (lambda thing=thing: read(thing),)
+            try:
+                found[thing.n] = await ctx.step("read", *call)
+            except AssertionError:
+                found[thing.n] = "failed"
+        return found
+
+    assert twice(app, body) == [{0: "failed", 1: 1, 2: 2}] * 2
+
+
+def test_lambdas_in_a_loop_over_a_set_keep_their_values(app):
+    async def body(ctx):
+        words = "ab" if ctx.attempt == 1 else "ba"  # as a set's order differs between processes
+        return {word: await ctx.step("shout", lambda: word.upper()) for word in words}  # noqa: B023
+
+    assert twice(app, body) == [{"a": "A", "b": "B"}] * 2
+
+
+def test_a_replay_goes_on_without_a_step_that_was_edited_out(app, monkeypatch):
+    monkeypatch.setattr("outlive.functions.order._PATIENCE", 0.01)
+    tickets = count()
+
+    async def body(ctx):
+        async def one(name):
+            if ctx.attempt == 1:
+                await ctx.step("old", str, name)
+            return await ctx.step(name, next, tickets)
+
+        return await asyncio.gather(one("a"), one("b"))
+
+    first, replay = twice(app, body)
+    assert (first, next(tickets)) == (replay, 2)
+
+
+def test_a_sleep_whose_length_differs_on_each_replay_ends(app):
+    @app.task
+    async def nap(ctx) -> None:
+        await ctx.sleep(0.1 + ctx.attempt / 1000)
+        await ctx.sleep(-1)
+
+    run(app, nap, key="it")
+    assert shown(app).steps == ["sleep"] * 2
+
+
+def test_a_sleep_is_not_taken_for_one_between_the_tries_of_a_step(app):
+    tries = count()
+
+    @app.task
+    async def job(ctx) -> None:
+        while True:
+            try:
+                await ctx.step("flaky", lambda: 1 / next(tries))
+                break
+            except ZeroDivisionError:
+                await ctx.sleep(0.1)
+        await ctx.sleep(3600)
+
+    async def main():
+        await app.submit(job, key="it")
+        async with serving(app):
+            await until(lambda: (shown(app).not_before or 0) > time.time() + 3000)
+
+    asyncio.run(main())
+
+
+def test_a_function_that_never_finds_its_children_again_is_held(app):
+    @app.task
+    async def child(ctx, stamp: float) -> None: ...
+
+    @app.task
+    async def parent(ctx) -> None:
+        await ctx.call(child, time.time())
+
+    assert "calls child with other arguments on every replay" in held(app, parent)
+    assert len(shown(app).children) == 3
+
+
+def test_later_lets_the_steps_in_flight_finish(app):
+    calls, raised = [], asyncio.Event()
+
+    async def slow():
+        calls.append("slow")
+        await raised.wait()
+        await asyncio.sleep(0.02)
+
+    @app.task
+    async def job(ctx):
+        async def busy():
+            if ctx.attempt == 1:
+                raised.set()
+                raise outlive.Later(0)
+
+        await asyncio.gather(ctx.step("slow", slow), busy())
+
+    run(app, job)
+    assert calls == ["slow"]
