@@ -1,16 +1,18 @@
 """reject, land, sync"""
 
-import shlex
 import signal
 from collections.abc import Iterable
 
 import click
 
 from outlive.cli.call import Call, command
+from outlive.cli.status import carry_on_lines
 from outlive.cli.text import headline, one_line, printable
+from outlive.landing.git import listed
 from outlive.run import decisions
 from outlive.run.assembly import Run
 from outlive.run.decisions import Caller
+from outlive.run.status import next_step, problem_in
 
 
 @command("reject", identity=True)
@@ -31,13 +33,11 @@ def reject_command(call: Call, task: str, why: str, downstream: bool) -> None:
 
     def lines() -> Iterable[str]:
         reverted = f", and reverted on {done.branch} as {done.commit[:8]}" if done.commit else ""
-        yield one_line(f"Rejected {', '.join(done.tasks)}{reverted}.", 2000)
+        yield one_line(f"Rejected {listed(done.tasks)}{reverted}.", 2000)
         if done.held:
-            yield one_line(f"Held, since they wait for it: {', '.join(done.held)}.", 2000)
-        redo = shlex.join(
-            ["outlive", "redo", done.tasks[0], *["--downstream"][: len(done.tasks) - 1]]
-        )
-        yield f"To have it done again: {one_line(redo, 600)} -m TEXT"
+            yield one_line(f"Held, since they wait for it: {listed(done.held)}.", 2000)
+        if done.redo:
+            yield f"To have it done again: {printable(done.redo)} -m TEXT"
 
     call.answer(done, lines)
 
@@ -59,8 +59,7 @@ def land_command(call: Call, task: str) -> None:
     def lines() -> Iterable[str]:
         what = f"landed on {done.branch} as {done.commit[:8]}" if done.commit else "changed nothing"
         yield one_line(f"{done.tasks[0]} is done, and {what}.", 1000)
-        if call.graph.ready(1):
-            yield "Other tasks are ready. If no run is live: outlive run"
+        yield from carry_on_lines(call)
 
     call.answer(done, lines)
 
@@ -81,8 +80,14 @@ def sync_command(call: Call, plan: str | None) -> int:
 
     def lines() -> Iterable[str]:
         if done.mend:
-            yield f"The merge {one_line(headline(done.problem or ''), 1000)}."
-            yield f"The plan's agent is to mend it, as task {done.mend[:8]}: outlive run"
+            if done.problem:
+                yield f"The merge {one_line(headline(done.problem), 1000)}."
+            mend = call.graph.entry(done.mend)
+            yield f"The plan's agent is to mend the merge, as task {done.mend[:8]}."
+            if mend.phase == "held":
+                yield f"That is held: {one_line(problem_in(mend.record.state.hold or ''), 1000)}"
+                yield f"  $ {next_step(mend)}"
+            yield from carry_on_lines(call)
         elif done.commit:
             yield one_line(f"Merged into {done.branch} as {done.commit[:8]}.", 500)
         else:

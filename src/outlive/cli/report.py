@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import click
 
-from outlive.cli.text import COLOURS, duration, name_of, one_line, plural
+from outlive.cli.text import COLOURS, duration, name_of, one_line, plural, printable
 from outlive.landing.review import Unmerged
 from outlive.run.report import Row
 
@@ -50,14 +50,22 @@ def branch_lines(rows: list[Row], unmerged: list[Unmerged]) -> Iterable[str]:
 
 def merge_lines(unmerged: list[Unmerged], *, reviewed: bool = False) -> Iterable[str]:
     for each in unmerged:
-        commits = f"{plural(each.commits, 'commit')} on {one_line(each.branch, 300)}"
-        if reviewed:
-            yield f"\n{commits}. `outlive review TASK` shows a diff. To merge them:"
+        plan = ["--plan", each.plan or ""] if each.plan or unmerged[1:] else []
+        steps = (
+            [] if reviewed else [shlex.join(["outlive", "review", *((each.plan and plan) or ())])]
+        )
+        work = f"{plural(each.commits, 'commit')} on {one_line(each.branch, 300)}"
+        base, sync = one_line(each.base or "HEAD", 300), shlex.join(["outlive", "sync", *plan])
+        if each.conflicts:
+            yield f"\n{work}, in conflict with what is new on {base}:"
+            steps.append(f"{sync}  # hands that to the plan's agent")
+        elif each.behind:
+            yield f"\n{work}, and {each.behind:,} new on {base}:"
+            steps += [f"{sync}  # checks the two together", each.merge]
         else:
-            plan = ["--plan", each.plan] if each.plan else []
-            yield f"\n{commits}. To review and merge:"
-            yield f"  $ {one_line(shlex.join(['outlive', 'review', *plan]), 600)}"
-        yield f"  $ {one_line(each.merge, 1000)}"
+            yield f"\n{work}. To {'' if reviewed else 'review and '}merge:"
+            steps.append(each.merge)
+        yield from (f"  $ {printable(step)}" for step in steps)
 
 
 def _sums(rows: list[Row]) -> list[str]:

@@ -6,13 +6,21 @@ from collections.abc import Iterable
 import click
 
 from outlive.cli.call import Call, command
-from outlive.cli.text import COLOURS, headline, name_of, one_line, printable
+from outlive.cli.text import COLOURS, name_of, one_line, printable
 from outlive.model.state import Phase
 from outlive.model.wording import duration, plural
 from outlive.run.presence import live_runs
-from outlive.run.status import Standing, SweepStatus, changed_files, standing, sweeps_of, verdict
+from outlive.run.status import (
+    Standing,
+    SweepStatus,
+    changed_files,
+    problem_in,
+    standing,
+    sweeps_of,
+    verdict,
+)
 from outlive.store.records.landing import BASES
-from outlive.store.records.run import LiveRun
+from outlive.store.records.run import PLAN_SETTINGS, LiveRun
 lazy from outlive.cli.report import merge_lines
 lazy from outlive.landing.review import unmerged
 
@@ -52,6 +60,16 @@ def status_command(call: Call, plan: str | None) -> None:
     call.answer(facts | {"unfinished": now.unfinished, "sweeps": sweeps}, lines)
 
 
+def carry_on_lines(call: Call) -> Iterable[str]:
+    """For the end of a command that may have left a task ready, with no run to take it."""
+    graph = call.graph
+    counts = graph.counts()
+    if not (counts["ready"] + counts["requeued"]) or live_runs(graph):
+        return
+    if graph.session.run("read", PLAN_SETTINGS.all):  # else it may be no job for a run
+        yield "No run is live. To carry on: outlive run"
+
+
 def run_line(run: LiveRun) -> str:
     what = f"{run.plan or 'the whole graph'}, {plural(run.workers, 'worker')}"
     age = f", for {duration(time.time() - run.started)}" if run.started else ""
@@ -84,7 +102,7 @@ def unfinished_lines(now: Standing, log_lines: int) -> Iterable[str]:
             task = each.task
             name = name_of(task) if task.key else f"{name_of(task)} {one_line(task.subject, 40)}"
             kind = f" ({each.hold_kind})" if each.hold_kind else ""
-            yield f"  {name}{kind}: {one_line(headline(each.reason), 800)}"
+            yield f"  {name}{kind}: {one_line(problem_in(each.reason), 800)}"
             for line in each.log.strip().splitlines()[-log_lines:]:
                 yield click.style(f"    | {one_line(line, 160)}", dim=True)
             if each.next:

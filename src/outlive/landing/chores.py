@@ -4,10 +4,8 @@ from msgspec import json
 
 from outlive.attempt import Attempt
 from outlive.graph import leases, measures, shape, steering
-from outlive.graph.lookup import require
 from outlive.landing import changes, trailers
 from outlive.landing.batch import Conflict, Entry, Landed, Verdict
-from outlive.landing.blockers import completion_facts
 from outlive.landing.changes import Change
 from outlive.landing.git import Git, listed
 from outlive.landing.opening import Landing
@@ -31,7 +29,7 @@ def revert(attempt: Attempt, landing: Landing) -> Outcome:
         progress.finish(None, landing.branch.name)
         tip = landing.branch.tip(git)
         undone = _undo(git, tip, attempt.graph.session.run("read", _commits, order))
-        if isinstance(undone, Conflict):
+        if not isinstance(undone, str):
             verdict = undone
         else:
             files = frozenset(edit.path for edit in changes.edits(git, tip, undone))
@@ -44,11 +42,10 @@ def revert(attempt: Attempt, landing: Landing) -> Outcome:
     if isinstance(verdict, Landed):
         attempt.as_holder(lambda tx, _: _mark_rejected(tx, order))
         return _completed(landing, verdict)
-    if problem := _problem(verdict):
-        attempt.graph.session.run("write", _give_up, attempt, order, f"reverting it {problem}")
-        return Outcome("released", "it was skipped")
-    assert isinstance(verdict, Outcome)
-    return verdict
+    if isinstance(verdict, Outcome) and verdict.kind in PAUSES:
+        return verdict
+    attempt.graph.session.run("write", _give_up, attempt, order, f"the revert {_problem(verdict)}")
+    return Outcome("released", "it was skipped")
 
 
 def sync(attempt: Attempt, landing: Landing) -> Outcome:
@@ -62,9 +59,9 @@ def sync(attempt: Attempt, landing: Landing) -> Outcome:
     verdict = landing.submit_merge(attempt, git, base.commit, message, patient=False)
     if isinstance(verdict, Landed):
         return _completed(landing, verdict)
-    if not (problem := _problem(verdict)):
-        assert isinstance(verdict, Outcome)
-        return verdict
+    if isinstance(verdict, Outcome) and verdict.kind in (*PAUSES, "gave_up"):
+        return verdict  # no agent could mend that
+    problem = _problem(verdict)
     description = (
         f"{base.base} has moved on, and has been merged into this worktree. Resolve any conflicts, "
         f"keeping what both sides meant, and make the checks pass. The merge {problem}"
@@ -82,22 +79,26 @@ def sync(attempt: Attempt, landing: Landing) -> Outcome:
     return Outcome("completed", facts={"mend": mend.id, "problem": storable(problem)})
 
 
-def _commits(tx: Tx, order: Revert) -> list[tuple[str, str]]:
-    """Each with its task."""
-    found = []
-    for task_id in order.tasks:
-        facts = completion_facts(tx, require(tx, task_id))
-        commits = dict.fromkeys([*facts.get("earlier", ()), facts.get("commit")])
-        found += [(task_id, commit) for commit in commits if commit]
-    return found
+def _commits(tx: Tx, order: Revert) -> list[str]:
+    """Newest first."""
+    completions = [
+        event
+        for event in tx.ledger.histories([r.state for r in tx.ledger.find(order.tasks).values()])
+        if event.kind == "completed"
+    ]
+    found = (c for e in completions for c in (*e.data.get("earlier", ()), e.data.get("commit")))
+    return [*dict.fromkeys(filter(None, found))][::-1]
 
 
-def _undo(git: Git, tip: str, commits: list[tuple[str, str]]) -> str | Conflict:
-    """A descendant of `tip` without those that it has."""
-    present = {trailers.find(git, tip, *each) or git.commit_of(each[1]) for each in commits}
-    top, names = tip, sorted(filter(None, present))
-    depths = {name: int(git("rev-list", "--count", name)) for name in names}
-    for commit in sorted(names, key=depths.__getitem__, reverse=True):
+def _undo(git: Git, tip: str, commits: list[str]) -> str | Conflict | Outcome:
+    """A descendant of `tip` without what those did.
+
+    It goes by the commits as they were made: the copy in a squash holds other tasks' work too.
+    """
+    top = tip
+    for commit in commits:
+        if not git.commit_of(commit):
+            return Outcome("gave_up", f"this repository no longer has {commit[:10]}")
         undoing = Change(git.commit(f"{commit}^^{{tree}}", [commit], "Revert"), commit)
         merged = changes.merge(git, undoing, top)
         if merged.conflicts:
@@ -106,11 +107,11 @@ def _undo(git: Git, tip: str, commits: list[tuple[str, str]]) -> str | Conflict:
     return top
 
 
-def _problem(verdict: Conflict | Outcome) -> str | None:
-    """None if it has only been put off."""
+def _problem(verdict: Conflict | Outcome) -> str:
     if isinstance(verdict, Conflict):
         return f"conflicts in {listed(verdict.paths)}"
-    return None if verdict.kind in PAUSES else f"fails the check: {verdict.reason}"
+    how = "cannot be made" if verdict.kind == "gave_up" else "fails the check"
+    return f"{how}: {verdict.reason}"
 
 
 def _completed(landing: Landing, landed: Landed) -> Outcome:
@@ -128,9 +129,7 @@ def _mark_rejected(tx: Tx, order: Revert) -> None:
 
 def _give_up(tx: Tx, attempt: Attempt, order: Revert, reason: str) -> None:
     _require_held(tx, attempt)
-    held = [
-        each for each in tx.ledger.find(order.held).values() if each.state.hold_kind == "question"
-    ]
+    held = [each for each in tx.ledger.find(order.held).values() if rules.lacks_work(each.state)]
     steering.release(tx, held, rules.ENGINE)
     steering.skip(tx, attempt.spec.id, storable(reason), rules.ENGINE)
 

@@ -4,9 +4,10 @@ import os
 import shlex
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 from msgspec import Struct, convert, field, json
 from msgspec.structs import astuple, replace
@@ -17,6 +18,7 @@ from outlive.landing.branch import branch_for
 from outlive.landing.git import read_git
 from outlive.landing.state_files import StateFiles
 from outlive.landing.worktree import find_worktree, name_for
+from outlive.model.events import AttemptRecord, attempts_in
 from outlive.model.state import HoldKind
 from outlive.model.task import Spec
 from outlive.store.finding import git_folder_of
@@ -24,11 +26,16 @@ from outlive.store.records.coding import Usage
 from outlive.store.records.landing import BASES, QUEUES, UNLANDED, Flag, FlagName, QueueState
 from outlive.store.session import Tx
 
+Group = Literal["needs_you", "flagged", "done", "rejected", "skipped", "unfinished"]
+GROUPS: tuple[Group, ...] = get_args(Group)
+
 _PAGE = 1000
 
 
 class TaskReview(TaskView, frozen=True, kw_only=True, gc=True):
     plan: str | None
+    group: Group
+    command: str | None  # None for an agent's task
     summary: str  # its result, as text
     commit: str | None  # that landed
     branch: str | None
@@ -39,13 +46,14 @@ class TaskReview(TaskView, frozen=True, kw_only=True, gc=True):
     seconds: float
     tokens: int
     cost: float | None  # None where the agent does not say
-    reason: str | None  # why it is held
+    reason: str | None  # why it is held, or was rejected or skipped
     hold_kind: HoldKind | None
     landable: bool  # it is held for a decision, and `outlive land` accepts it
     worktree: str | None  # where its unlanded work is
     commits: list[str]  # all that hold its work, landed or not
-    files: list[str] = field(default_factory=list)
-    lines: dict[str, tuple[int, int]] = field(default_factory=dict)  # added and removed, by file
+    files: list[str]
+    lines: dict[str, tuple[int, int]]  # added and removed, by file
+    merged: bool  # it is finished, and nothing of it is left to merge
 
 
 class Unmerged(Struct, frozen=True):
@@ -56,19 +64,26 @@ class Unmerged(Struct, frozen=True):
     base: str | None
     commits: int
     merge: str  # the command that merges it
+    behind: int  # commits of the base that it lacks
+    conflicts: bool  # with those, so it needs `outlive sync` first
 
 
 class Review(Struct, frozen=True):
     tasks: list[TaskReview]  # flagged ones first, then held ones
-    branches: list[Unmerged]
+    branches: list[Unmerged] = field(default_factory=list)
+    not_started: int = 0
 
 
 def review(graph: Graph, plan: str | None = None, checkout: str | None = None) -> Review:
     """Of every task that has been started or is held. `checkout` is where the user would merge."""
-    found = with_files(graph, tasks(graph, plan))
+    with graph.snapshot():
+        found, counts = tasks(graph, plan), graph.counts(plan)
+    started = [task for task in found if task.phase in ("ready", "blocked")]
+    not_started = counts["ready"] + counts["blocked"] - len(started)
+    branches = unmerged(graph, {task.plan for task in found if task.branch}, checkout)
+    found = _with_merged(checkout or graph.workspace.root, with_files(graph, found), branches)
     found.sort(key=lambda task: (not task.flags, task.phase != "held"))
-    plans = {task.plan for task in found if task.branch}
-    return Review(found, unmerged(graph, plans, checkout))
+    return Review(found, branches, not_started)
 
 
 def tasks(graph: Graph, plan: str | None) -> list[TaskReview]:
@@ -92,18 +107,15 @@ def with_files(graph: Graph, found: list[TaskReview]) -> list[TaskReview]:
     """One git process does for all of them."""
     commits = "".join(f"{commit}\n" for task in found for commit in task.commits)
     how = ("--ignore-missing", "--no-walk", "--stdin", "--diff-merges=first-parent", "--no-renames")
-    log = ("log", *how, "--numstat", "-z", "--format=%H")
+    log = ("log", *how, "--no-relative", "--numstat", "-z", "--format=%H")
     output = read_git(graph.workspace.root, *log, stdin=commits) if commits else None
-    by_commit: dict[str, dict[str, tuple[int, int]]] = {}
+    by_commit: dict[str, list[list[str]]] = {}
     for line in filter(None, (word.lstrip("\n") for word in (output or "").split("\0"))):
         if "\t" not in line:
-            counts = by_commit[line] = {}
+            edits = by_commit[line] = []
         else:
-            added, removed, path = line.split("\t", 2)
-            counts[_as_text(path)] = int(added.strip("-") or 0), int(removed.strip("-") or 0)
-    changed = [
-        {p: n for c in task.commits for p, n in by_commit.get(c, {}).items()} for task in found
-    ]
+            edits.append(line.split("\t", 2))
+    changed = (_summed(e for c in task.commits for e in by_commit.get(c, ())) for task in found)
     return [
         replace(t, files=list(lines), lines=lines) for t, lines in zip(found, changed, strict=True)
     ]
@@ -131,12 +143,19 @@ def unmerged(
         branch, base = branch_for(plan), bases.get(plan or "") or None
         if base and read_git(folder, "show-ref", "--verify", f"refs/heads/{base}") is None:
             base = None
-        targets = {f"refs/heads/{base}" if base else "HEAD", *["HEAD"] * (current != branch)}
-        counts = [commits_to_merge(folder, f"refs/heads/{branch}", each) for each in targets]
-        if all(counts):
-            switch = f"git switch {shlex.quote(base)} && " if base and base != current else ""
-            merge = f"{switch}git merge {shlex.quote(branch)}"
-            found.append(Unmerged(plan, branch, base, min(counts), merge))
+        ref, into = f"refs/heads/{branch}", f"refs/heads/{base}" if base else "HEAD"
+        if not (commits := commits_to_merge(folder, ref, into)):
+            continue
+        # It may have been merged into another of the user's branches.
+        if current not in ("", branch, base) and not commits_to_merge(folder, ref, "HEAD"):
+            continue
+        behind = int(read_git(folder, "rev-list", "--count", f"{ref}..{into}", "--") or 0)
+        if behind and _was_squashed(folder, ref, into):
+            continue
+        conflicts = behind > 0 and read_git(folder, "merge-tree", "--write-tree", into, ref) is None
+        switch = f"git switch {shlex.quote(base)} && " if base and base != current else ""
+        merge = f"{switch}git merge {shlex.quote(branch)}"
+        found.append(Unmerged(plan, branch, base, commits, merge, behind, conflicts))
     return found
 
 
@@ -177,12 +196,20 @@ def common_folder(graph: Graph) -> str | None:
 
 
 def _read(tx: Tx, graph: Graph, entries: Sequence[Entry]) -> list[TaskReview]:
-    results = tx.ledger.payloads("result", [entry.record.state.seq for entry in entries])
+    states = [entry.record.state for entry in entries]
+    results = tx.ledger.payloads("result", [state.seq for state in states])
     unlanded = UNLANDED.some(tx, [e.record.spec.id for e in entries if e.phase != "done"])
+    events = tx.ledger.histories(states)
+    verdicts = {
+        e.task_id: e.data.get("reason") for e in events if e.kind in ("rejected", "skipped")
+    }
+    tried: dict[str, list[AttemptRecord]] = defaultdict(list)
+    for attempt in attempts_in(events):
+        tried[attempt.task_id].append(attempt)
     found = []
     for entry in entries:
         spec, state = entry.record.spec, entry.record.state
-        attempts = graph.attempts(spec.id)
+        attempts = tried[spec.id]
         usage = Usage.shown_in(attempt.facts for attempt in attempts)
         last = attempts[-1].facts if attempts else {}
         result = unlanded[spec.id].summary if spec.id in unlanded else results.get(state.seq)
@@ -192,6 +219,8 @@ def _read(tx: Tx, graph: Graph, entries: Sequence[Entry]) -> list[TaskReview]:
             TaskReview(
                 *astuple(entry.view),
                 plan=spec.plan,
+                group=_group(entry, flagged=bool(findings)),
+                command=spec.command,
                 summary=_summary(result),
                 commit=last.get("commit"),
                 branch=last.get("branch"),
@@ -202,19 +231,76 @@ def _read(tx: Tx, graph: Graph, entries: Sequence[Entry]) -> list[TaskReview]:
                 seconds=round(sum(each.ended - each.started for each in attempts if each.ended), 3),
                 tokens=usage.tokens,
                 cost=usage.cost or None,
-                reason=state.hold,
+                reason=state.hold or verdicts.get(spec.id) or None,
                 hold_kind=state.hold_kind,
-                landable=state.hold_kind == "question" and last.get("landable", False),
+                landable=last.get("landable", False) and state.hold == last.get("hold"),
                 worktree=_kept_worktree(graph, last),
                 commits=list(dict.fromkeys(filter(None, commits))),
+                files=[],
+                lines={},
+                merged=False,
             )
         )
     return found
 
 
+def _group(entry: Entry, *, flagged: bool) -> Group:
+    state = entry.record.state
+    if entry.phase != "done":
+        return "needs_you" if entry.phase in ("held", "orphaned") else "unfinished"
+    if state.rejected or state.skipped:
+        return "rejected" if state.rejected else "skipped"
+    return "flagged" if flagged else "done"
+
+
 def _summary(result: str | None) -> str:
     value = json.decode(result or '""')
     return value.strip() if isinstance(value, str) else result or ""
+
+
+def _summed(edits: Iterable[list[str]]) -> dict[str, tuple[int, int]]:
+    """Git gives a dash for each count of a binary file."""
+    lines: dict[str, tuple[int, int]] = {}
+    for added, removed, name in edits:
+        more, fewer = lines.get(path := _as_text(name), (0, 0))
+        lines[path] = more + int(added.strip("-") or 0), fewer + int(removed.strip("-") or 0)
+    return lines
+
+
+def _with_merged(folder: str, found: list[TaskReview], open_: list[Unmerged]) -> list[TaskReview]:
+    """A task that landed nothing goes with the rest of its plan."""
+    settled = {task.plan for task in found if task.branch} - {each.plan for each in open_}
+    in_base: set[str] = set()
+    for each in open_:
+        commits = {task.commit for task in found if task.commit and task.plan == each.plan}
+        base = f"refs/heads/{each.base}" if each.base else "HEAD"
+        asked = "\n".join([*commits, f"^{base}", ""])
+        if (lacking := read_git(folder, "rev-list", "--stdin", stdin=asked)) is not None:
+            in_base |= commits - set(lacking.split())
+
+    def is_merged(task: TaskReview) -> bool:
+        if task.phase != "done":
+            return False
+        # The base may have a rejected task's commit, and not yet its revert.
+        return task.plan in settled or (task.commit in in_base and not task.rejected)
+
+    return [replace(task, merged=True) if is_merged(task) else task for task in found]
+
+
+def _was_squashed(folder: str, ref: str, into: str) -> bool:
+    """Whether one commit of `into` made the branch's whole change, whatever came after it."""
+    fork = (read_git(folder, "merge-base", into, ref) or "").strip()
+    whole = read_git(folder, "diff-tree", "-p", fork, ref, "--")
+    names = read_git(folder, "diff-tree", "-r", "-z", "--name-only", fork, ref, "--")
+    if not (whole and names):
+        return False
+    # It has to touch each of the branch's files, so one of them narrows the search.
+    path = f":(top,literal){names.partition('\0')[0]}"
+    since = read_git(folder, "rev-list", "--no-merges", f"{ref}..{into}", "--", path)
+    patches = since and read_git(folder, "diff-tree", "-p", "--stdin", stdin=since)
+    ids = (read_git(folder, "patch-id", stdin=each) or "" for each in (whole, patches or ""))
+    own, others = ({line.split()[0] for line in each.splitlines()} for each in ids)
+    return not own.isdisjoint(others)
 
 
 def _kept_worktree(graph: Graph, facts: dict[str, Any]) -> str | None:

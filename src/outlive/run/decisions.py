@@ -5,7 +5,8 @@ there first, and returns when it is done.
 """
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct, json
@@ -15,8 +16,8 @@ from outlive.attempt import Attempt
 from outlive.graph import Graph, shape, steering
 from outlive.graph.handle import DEFAULT_IDENTITY
 from outlive.graph.lookup import require
-from outlive.landing import review
-from outlive.landing.blockers import completion_facts
+from outlive.landing import blockers, review
+from outlive.landing.blockers import Needed, completion_facts
 from outlive.landing.branch import branch_for
 from outlive.landing.git import listed, read_git
 from outlive.model.errors import InvalidArguments, TaskStateError
@@ -24,6 +25,7 @@ from outlive.model.state import Outcome, Record, State
 from outlive.model.task import Chore, Spec, id_for
 from outlive.model.values import MAX_SUBJECT, check_text, quoted
 from outlive.run.assembly import Request, Run
+from outlive.run.scheduler import STORE_TROUBLE
 from outlive.store.records.landing import BASES, UNLANDED, Revert, Unlanded
 from outlive.store.session import Tx
 
@@ -50,6 +52,7 @@ class Decided(Struct, frozen=True):
     held: list[str] = []  # unfinished tasks that waited for a rejected one
     mend: str | None = None  # the id of the task that a sync added for the plan's agent
     problem: str | None = None  # why it had to
+    redo: str | None = None  # the command that has rejected work done again
 
 
 def reject(
@@ -62,16 +65,17 @@ def reject(
 ) -> Decided:
     """Revert a task's commit, and with `downstream` those of the tasks that built on it."""
 
+    check_text(why, "why")
+
     def order(tx: Tx) -> Spec:
         graph.check_person(tx)
-        return _order_revert(
-            tx, require(tx, task_id), check_text(why, "why"), downstream, caller.by
-        )
+        return _order_revert(tx, require(tx, task_id), why, downstream, caller.by)
 
     chore = graph.session.run("shape", order)
-    facts, given = _carry_out(graph, chore, caller), json.decode(chore.arguments or "", type=Revert)
+    facts, given = _carry_out(graph, chore, caller), _revert_in(chore)
     tasks, held = ([t.key or t.id[:8] for t in graph.views(i)] for i in (given.tasks, given.held))
-    return Decided(branch_for(chore.plan), facts.get("commit"), tasks, held)
+    redo = graph.session.run("read", _redo_command, given.tasks)
+    return Decided(branch_for(chore.plan), facts.get("commit"), tasks, held, redo=redo)
 
 
 def land(graph: Graph, task_id: str, *, caller: Caller = _HERE) -> Decided:
@@ -110,31 +114,27 @@ def sync(graph: Graph, plan: str | None = None, *, caller: Caller = _HERE) -> De
 
     def order(tx: Tx) -> Spec:
         graph.check_person(tx)
-        if mend := _unfinished_chore(tx, plan, "mend"):
-            raise TaskStateError(
-                f"task {mend.name} is already to merge {base} in; `outlive run` carries it on"
-            )
-        subject = f"Merge {base} into {branch}"
-        return _unfinished_chore(tx, plan, "sync") or _add(tx, plan, "sync", subject, caller.by)
+        if begun := _unfinished_chores(tx, plan, "mend"):
+            return begun[0].spec
+        if begun := _unfinished_chores(tx, plan, "sync"):
+            return _take_up(tx, begun[0], caller.by)
+        return _add(tx, plan, "sync", f"Merge {base} into {branch}", caller.by)
 
-    facts = _carry_out(graph, graph.session.run("shape", order), caller)
+    chore = graph.session.run("shape", order)
+    if chore.chore == "mend":
+        return Decided(branch, None, mend=chore.id)
+    facts = _carry_out(graph, chore, caller)
     return Decided(
         branch, facts.get("commit"), mend=facts.get("mend"), problem=facts.get("problem")
     )
 
 
 def _order_revert(tx: Tx, task: Record, why: str, downstream: bool, by: str) -> Spec:
-    spec, name = task.spec, shlex.quote(task.spec.name)
-    if task.state.rejected:
-        raise TaskStateError(f"task {spec.name} is rejected already")
-    if task.state.status != "completed":
-        raise TaskStateError(
-            f"task {spec.name} has landed nothing; to drop it: outlive skip {name}"
-        )
-    if not completion_facts(tx, task).keys() & {"commit", "flags"}:
-        raise TaskStateError(f"task {spec.name} landed no commit, so there is nothing to revert")
-    if begun := _unfinished_chore(tx, spec.plan, "reject", spec.id):
-        return begun
+    spec = task.spec
+    for begun in _unfinished_chores(tx, spec.plan, "reject"):
+        if spec.id in _revert_in(begun.spec).tasks:
+            return _take_up(tx, begun, by)
+    _check_can_reject(tx, task)
     landed, unfinished = _dependents(tx, task)
     if elsewhere := [each.spec.name for each in landed if each.spec.plan != spec.plan]:
         raise TaskStateError(
@@ -142,17 +142,14 @@ def _order_revert(tx: Tx, task: Record, why: str, downstream: bool, by: str) -> 
         )
     if landed and not downstream:
         names = listed([each.spec.name for each in landed])
-        raise TaskStateError(f"{names} landed on top of {spec.name}; --downstream reverts all")
+        raise TaskStateError(f"{names} landed on top of {spec.name}; --downstream reverts them all")
+    tasks, newest = (spec.id, *(each.spec.id for each in landed)), _newest(tx, task).spec
     # Before the revert, or one of them could land on top of it meanwhile.
-    held = [each.spec for each in unfinished if each.state.hold is None]
-    for each in held:
-        reason = (
-            f"it waits for {spec.name}, which was rejected. Have that done again with "
-            f"`outlive redo {name}{' --downstream' if landed else ''}`, then "
-            f"`outlive retry {shlex.quote(each.name)}`"
-        )
-        steering.hold(tx, each.id, reason, by, "question")
-    tasks = (spec.id, *(each.spec.id for each in landed))
+    held = {each.spec: through for each, through in unfinished if each.state.hold is None}
+    for waiting, through in held.items():
+        work = Needed(newest, "", "", through.name)
+        asked = blockers.question(waiting, work, "which was rejected", blockers.redo_advice(work))
+        steering.hold(tx, waiting.id, asked.outcome.reason, by, "question")
     order = json.encode(Revert(tasks, why, by, tuple(each.id for each in held))).decode()
     more = f", and {len(landed)} more that built on it" if landed else ""
     return _add(
@@ -160,17 +157,52 @@ def _order_revert(tx: Tx, task: Record, why: str, downstream: bool, by: str) -> 
     )
 
 
-def _dependents(tx: Tx, task: Record) -> tuple[list[Record], list[Record]]:
-    """Those that have landed on top of it, and the first unfinished ones on each path."""
-    landed, unfinished, seen, level = [], [], set[int](), [task.state.seq]
-    while seqs := set(tx.ledger.dependents(level)) - seen:
+def _check_can_reject(tx: Tx, task: Record) -> None:
+    name = task.spec.name
+    if task.state.rejected:
+        raise TaskStateError(f"task {name} is rejected already")
+    if task.state.status != "completed":
+        skip = shlex.join(["outlive", "skip", name])
+        raise TaskStateError(f"task {name} has landed nothing; to drop it: {skip}")
+    if task.spec.chore:  # to revert a merge would undo the user's own commits at the next one
+        raise TaskStateError(f"task {name} was made by `reject` or `sync`, and cannot be rejected")
+    if not completion_facts(tx, task).keys() & {"commit", "flags"}:
+        raise TaskStateError(f"task {name} landed no commit, so there is nothing to revert")
+
+
+def _dependents(tx: Tx, task: Record) -> tuple[list[Record], list[tuple[Record, Spec]]]:
+    """Those that have landed on top of it, follow-ups included, and the first unfinished ones on
+    each path, each with its blocker on that path."""
+    landed, unfinished, seen, level = [], [], {task.state.seq}, [task]
+    while level:
+        above = {each.spec.id: each.spec for each in level}
+        later = tx.ledger.find(filter(None, (each.state.redone_by for each in level))).values()
+        seqs = {each.state.seq for each in later if each.state.status == "completed"}
+        seqs = (seqs | set(tx.ledger.dependents([each.state.seq for each in level]))) - seen
         seen |= seqs
-        records = tx.ledger.records(seqs)
-        done = [each for each in records if each.state.status == "completed"]
-        unfinished += [each for each in records if each.state.status != "completed"]
-        landed += [r for r in done if not r.state.rejected and "commit" in completion_facts(tx, r)]
-        level = [each.state.seq for each in done]
+        level = []
+        for each in tx.ledger.records(seqs):
+            if each.state.status == "completed":
+                level.append(each)
+            else:
+                through = next(above[b] for b in each.spec.blocked_by if b in above)
+                unfinished.append((each, through))
+        landed += [r for r in level if not r.state.rejected and "commit" in completion_facts(tx, r)]
     return landed, unfinished
+
+
+def _newest(tx: Tx, task: Record) -> Record:
+    """The generation that has its key now."""
+    while (later := task.state.redone_by) and (found := tx.ledger.find([later])):
+        task = found[later]
+    return task
+
+
+def _redo_command(tx: Tx, rejected: Sequence[str]) -> str | None:
+    """None if the first is being done again already."""
+    first, *others = (_newest(tx, require(tx, each)) for each in rejected)
+    more = ["--downstream"] if any(each != first for each in others) else []
+    return shlex.join(["outlive", "redo", first.spec.name, *more]) if first.state.rejected else None
 
 
 def _plan_with_a_branch(graph: Graph, plan: str | None) -> tuple[str | None, str]:
@@ -192,11 +224,20 @@ def _plan_with_a_branch(graph: Graph, plan: str | None) -> tuple[str | None, str
     return names[0] or None, bases.get(names[0]) or "HEAD"
 
 
-def _unfinished_chore(tx: Tx, plan: str | None, kind: Chore, about: str = "") -> Spec | None:
-    """One that an earlier command left when it was cut off."""
+def _unfinished_chores(tx: Tx, plan: str | None, kind: Chore) -> list[Record]:
     records = tx.ledger.page(("ready", "leased", "requeued", "held"), plan=plan or "")
-    specs = (each.spec for each in records if each.spec.chore == kind)
-    return next((each for each in specs if about in (each.arguments or "")), None)
+    return [each for each in records if each.spec.chore == kind]
+
+
+def _take_up(tx: Tx, chore: Record, by: str) -> Spec:
+    """A chore that an earlier command left, when it was cut off or met trouble."""
+    if chore.state.hold is not None:
+        steering.retry(tx, chore.spec.id, by)
+    return chore.spec
+
+
+def _revert_in(chore: Spec) -> Revert:
+    return json.decode(chore.arguments or "", type=Revert)
 
 
 def _add(
@@ -210,24 +251,39 @@ def _carry_out(graph: Graph, spec: Spec, caller: Caller) -> dict[str, Any]:
     """Run the task, and return what it left in the history. It is refused if it is not done."""
     checkout, flags = caller.checkout or graph.workspace.root, {"worktrees": True}
     request = Request(checkout, spec.plan, flags, store=caller.store, only=(spec.id,))
-    run = Run(graph, request, _Quiet(caller.notice))
+    watcher = _Watcher(graph, spec, caller.notice)
+    run = Run(graph, request, watcher)
     caller.started(run)
-    run.execute()
+    run.execute(lambda: None if run.running else watcher.look_at_queue())
     record = graph.entry(spec.id).record
     if record.state.skipped:
-        raise TaskStateError(f"nothing was changed: {graph.history(spec.id)[-1].data['reason']}")
+        raise TaskStateError(_why_not_done(graph, spec))
+    if record.state.hold is not None:
+        raise TaskStateError(f"it has not landed: {record.state.hold}")
     if record.state.status != "completed":
-        why = run.reason or run.why_not(spec) or "it was stopped"
-        again = f"{why.strip()}. The same command carries on"
-        raise TaskStateError(f"it has not landed: {record.state.hold or again}")
+        why = (run.reason or "it was stopped").strip()
+        raise TaskStateError(f"it has not landed yet: {why}. The same command carries on")
     return graph.session.run("read", completion_facts, record)
 
 
-class _Quiet:
-    """An Observer that passes on only notices."""
+def _why_not_done(graph: Graph, spec: Spec) -> str:
+    reason = next(e for e in graph.history(spec.id) if e.kind == "skipped").data["reason"]
+    problem, _, output = reason.partition("\n\n")
+    if spec.chore == "reject":
+        task = graph.session.run(
+            "read", lambda tx: _newest(tx, require(tx, _revert_in(spec).tasks[0]))
+        )
+        redo = shlex.join(["outlive", "redo", task.spec.name, "-m", "Undo this"])
+        problem += f". An agent can do it: {redo}"
+    return f"nothing was changed, since {problem}\n\n{output}".strip()
 
-    def __init__(self, notice: Callable[[str], None]) -> None:
-        self._notice = notice
+
+class _Watcher:
+    """An Observer that passes on only what keeps the person waiting."""
+
+    def __init__(self, graph: Graph, spec: Spec, notice: Callable[[str], None]) -> None:
+        self._graph, self._plan, self._notice = graph, spec.plan or "", notice
+        self._paused: str | None = None
 
     def started(self, attempt: Attempt) -> None:
         pass
@@ -238,3 +294,11 @@ class _Quiet:
 
     def notice(self, text: str) -> None:
         self._notice(text)
+
+    def look_at_queue(self) -> None:
+        """If a live run has the task, that run's queue speaks to another terminal."""
+        with suppress(*STORE_TROUBLE):
+            state = self._graph.session.run("read", review.queue_states).get(self._plan)
+            was, self._paused = self._paused, state.paused if state else None
+            if self._paused and self._paused != was:
+                self._notice(f"The landing queue is paused: {self._paused}")

@@ -19,15 +19,19 @@ from outlive.model.values import quoted
 from outlive.model.wording import duration, plural
 from outlive.plans import has_changed
 from outlive.plans.sweeps import Sweep, read_progress
+from outlive.store.records.landing import QUEUES
 from outlive.store.records.plans import SOURCES
 from outlive.store.records.run import LiveRun
 from outlive.store.session import Tx
+lazy from outlive.landing.review import queue_states
 
 WhyNot = Callable[[Spec], str | None]
 Verdict = Literal["empty", "idle", "running", "waiting", "stuck", "finished"]
 
 _WORTH_NAMING: tuple[Phase, ...] = ("held", "orphaned", "requeued", "running", "ready")
 _LOG_BYTES = 2000
+# A reason may quote an agent, so only a command of this shape is ever taken from one.
+_REDO = re.compile(r"`(outlive redo [\w.][\w./:@+-]*( --downstream)?)`", re.ASCII)
 
 
 class Unfinished(Struct, frozen=True):
@@ -51,6 +55,7 @@ class SweepStatus(Sweep, frozen=True):
 class Standing(Struct, frozen=True):
     counts: dict[Phase, int]
     unfinished: list[Unfinished]  # the first few of each phase; blocked tasks follow from them
+    paused: str | None = None  # why a landing queue is
 
     @property
     def left(self) -> int:
@@ -71,9 +76,12 @@ def standing(graph: Graph, plan: str | None, most: int, why_not: WhyNot | None =
         if plan is not None and counts["blocked"]:
             outside = views.entries(tx, tx.ledger.records(tx.ledger.awaited_by(plan)))
             found += [entry for entry in outside if entry.phase != "blocked"][:most]
+        queues = queue_states(tx) if counts["running"] and QUEUES.all(tx) else {}
+        pauses = (each.paused for name, each in queues.items() if plan in (None, name))
         return Standing(
             counts,
             [replace(_explain(graph, tx, e, why_not), sweep=e.record.spec.sweep) for e in found],
+            next(filter(None, pauses), None),
         )
 
     return graph.session.run("read", read)
@@ -126,6 +134,8 @@ def verdict(now: Standing, runs: list[LiveRun], plan: str | None = None) -> tupl
             "stuck",
             f"Stuck: the run is suspended. Continue it with `fg`, or `kill -CONT {pids}`.",
         )
+    if now.paused:
+        return "waiting", f"Waiting: nothing can land, since {now.paused.splitlines()[0]}."
     if counts["running"]:
         return "running", f"Running{aside}"
     if not counts["ready"] + counts["requeued"]:
@@ -151,13 +161,24 @@ def headline_of(graph: Graph, plan: str | None, reason: str | None) -> str:
 
 
 def next_step(held: Entry) -> str:
-    """The command that releases a held task. A hold that needs a decision names its own."""
-    record, name = held.record, to_type(held.view)
+    """The command that moves a held task on."""
+    record, name, reason = held.record, to_type(held.view), held.record.state.hold or ""
     if rules.released_by(record) == "answer":
         return f"outlive answer {name} {'yes' if record.spec.approve else 'TEXT'}"
-    if record.state.hold_kind == "question" and "`outlive land" in (record.state.hold or ""):
+    if rules.lacks_work(record.state):
+        redo = _REDO.search(reason)
+        return redo[1] if redo else f"outlive retry {name}  # once you have done that"
+    if record.state.hold_kind == "question" and "`outlive land" in reason:
         return f"outlive review {name}  # then, to accept it: outlive land {name}"
     return f"outlive retry {name}"
+
+
+def problem_in(reason: str) -> str:
+    """A hold's first paragraph, less the advice that `next_step` gives better."""
+    problem = reason.partition("\n\n")[0]
+    if problem.startswith(rules.NEEDS_WORK) and _REDO.search(problem):
+        return problem.partition(". Have it done again")[0]
+    return problem.rpartition(". To accept it: `outlive land")[0] or problem
 
 
 def to_type(task: TaskView) -> str:
