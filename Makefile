@@ -3,10 +3,13 @@ export PYTHON
 # Tests and the demo start many processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test bench lint soak mutants test-agents
+.PHONY: demo demo-night test bench lint soak mutants test-agents
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/python examples/index/demo.py
+
+demo-night: .venv-night/ready
+	@.venv-night/bin/python examples/night/demo.py
 
 test: .venv/ready
 	.venv/bin/python -m pytest -q -n 3
@@ -39,6 +42,10 @@ lint: .venv/ready
 
 .venv-demo/ready: pyproject.toml
 	@sh scripts/new_env.sh .venv-demo -e .
+	@touch $@
+
+.venv-night/ready: pyproject.toml
+	@sh scripts/new_env.sh .venv-night -e '.[mcp]'
 	@touch $@
 
 .venv/ready: pyproject.toml

@@ -56,7 +56,9 @@ def kill_once_agents_are_at_work(command, stage):
             time.sleep(0.05)
         pause(0.7)
         process.kill()
-    click.secho(f"\n\nKILL -9 the run (pid {process.pid}), mid-task", fg="red", bold=True)
+    click.secho(
+        f"\n{'\n' * WATCHED}KILL -9 the run (pid {process.pid}), mid-task", fg="red", bold=True
+    )
     (stage / "killed").touch()
 
 
@@ -87,7 +89,7 @@ def play(stage):
     run('outlive reject colour -m "The printer is black and white"')
     run("outlive run")
 
-    scene("The merge", "One commit for each task. Every one passed the check as it landed.")
+    scene("The merge", "One commit for each task. The branch has passed its check at each move.")
     run("git merge --no-stat outlive/till")
     run("git --no-pager log --oneline --no-decorate")
     run("sh check.sh")
@@ -108,6 +110,8 @@ def set_the_stage(stage):
     os.environ.update(
         PATH=f"{stage / 'bin'}{os.pathsep}{os.environ['PATH']}",
         HOME=str(stage),
+        XDG_STATE_HOME=str(stage),
+        PYTHON_COLORS="0",
         DEMO_STAGE=str(stage),
         GIT_CONFIG_NOSYSTEM="1",
     )

@@ -73,7 +73,7 @@ def quantities(brief):
 
 def colour(brief):
     edit("till.py", r'return f"[^\n]*', r'return f"\033[95;5m{name:12}{cents / 100:8.2f}\033[0m"')
-    edit("test_till.py", r"def test_a_line_is_plain_text.*?\n\n\n", "")
+    edit("test_till.py", r"    def test_a_line_is_plain_text.*?\n\n", "")
     return "Receipts are now in blinking magenta."
 
 
@@ -118,7 +118,8 @@ def main():
         said = TASKS[key](brief)
         wait_for_the_kill(key)
         outlive("complete", task["id"], "--result", json.dumps(said))
-    return emit(type="result", result=said, total_cost_usd=COSTS[key])
+    usage = {"input_tokens": len(brief) // 4, "output_tokens": len(said) // 4}
+    return emit(type="result", result=said, total_cost_usd=COSTS[key], usage=usage)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ call       a command's options, its graph, and how it answers
 text       laying out text for a terminal
 progress   what a run prints as it goes
 report     what it prints of a coding agent's work at the end
+review_text, review_markdown   the two layouts of a review
 """
 
 import io

@@ -15,7 +15,7 @@ from outlive.cli.text import COLOURS, headline, one_line
 from outlive.graph import Graph
 from outlive.model.state import Outcome, State
 from outlive.model.wording import duration
-from outlive.run.status import sweeps_of
+from outlive.run.status import problem_in, sweeps_of
 
 _BAR = 30
 _MOST_SHOWN = 12
@@ -61,7 +61,7 @@ class Progress:
         elif state.status == "completed":
             self._line("done", "green", attempt, duration(time.monotonic() - attempt.started))
         elif state.hold is not None:
-            self._line("held", "red", attempt, state.hold)
+            self._line("held", "red", attempt, problem_in(state.hold))
         else:
             wait = state.not_before - time.time()
             again = f"; again in {duration(wait)}" if wait > 0.05 else ""

@@ -9,6 +9,7 @@ import click
 from outlive.cli.call import Call, command
 from outlive.cli.text import name_of, printable, task_lines
 from outlive.model.errors import InvalidArguments, LeaseLost
+lazy from outlive.cli.status import carry_on_lines
 
 
 @command("ask", context_settings={"ignore_unknown_options": True})
@@ -59,5 +60,6 @@ def answer_command(call: Call, task: str, text: str) -> None:
         if entry.record.state.hold_kind in ("manual", "person", "source"):
             name = shlex.quote(name_of(entry.view))
             yield f"The answer is stored. To start the task again: outlive retry {name}"
+        yield from carry_on_lines(call)
 
     call.answer(entry.view, lines)

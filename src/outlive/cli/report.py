@@ -35,8 +35,8 @@ def table_lines(rows: list[Row]) -> Iterable[str]:
         yield "  ".join(padded)
 
 
-def branch_lines(rows: list[Row], unmerged: list[Unmerged]) -> Iterable[str]:
-    if flagged := [row for row in rows if row.findings and row.task.phase == "done"]:
+def attention_lines(rows: list[Row]) -> Iterable[str]:
+    if flagged := [r for r in rows if r.findings and r.task.phase == "done" and not r.task.label]:
         yield "\n" + click.style("Flagged", fg="yellow", bold=True)
         for row in flagged[:_MOST_ROWS]:
             for flag in row.findings:
@@ -45,15 +45,13 @@ def branch_lines(rows: list[Row], unmerged: list[Unmerged]) -> Iterable[str]:
         yield "\nWorktrees that are kept:"
         for row in kept[:_MOST_ROWS]:
             yield f"  {name_of(row.task)}: {one_line(row.worktree or '', 500)}"
-    yield from merge_lines(unmerged)
 
 
 def merge_lines(unmerged: list[Unmerged], *, reviewed: bool = False) -> Iterable[str]:
     for each in unmerged:
         plan = ["--plan", each.plan or ""] if each.plan or unmerged[1:] else []
-        steps = (
-            [] if reviewed else [shlex.join(["outlive", "review", *((each.plan and plan) or ())])]
-        )
+        read = shlex.join(["outlive", "review", *(plan if each.plan else [])])
+        steps = [] if reviewed else [read]
         work = f"{plural(each.commits, 'commit')} on {one_line(each.branch, 300)}"
         base, sync = one_line(each.base or "HEAD", 300), shlex.join(["outlive", "sync", *plan])
         if each.conflicts:

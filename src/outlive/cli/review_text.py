@@ -126,7 +126,8 @@ class Screen:
         over = max(0, cell_len(name) - column)  # a name is never cut, since it may be typed
         text = self._spread(text, figures, self._room - over).removesuffix(figures)
         padding = " " * (column + over - cell_len(name))
-        return f"  {click.style(name, bold=True)}{padding}  {text}{figures and click.style(figures, dim=True)}"
+        end = figures and click.style(figures, dim=True)
+        return f"  {click.style(name, bold=True)}{padding}  {text}{end}"
 
     def _name(self, task: TaskReview) -> str:
         return name_of(task).removeprefix(self._prefix)

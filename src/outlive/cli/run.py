@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from outlive.cli.call import Call, command
 from outlive.cli.load import keep_done_option, load_file, name_option, redo_option, report_lines
 from outlive.cli.progress import Progress
-from outlive.cli.report import branch_lines, table_lines
+from outlive.cli.report import attention_lines, merge_lines, table_lines
 from outlive.cli.status import counts_line, unfinished_lines
 from outlive.cli.text import one_line, printable
 from outlive.landing import review
@@ -160,9 +160,10 @@ def run_command(
 
     def lines() -> Iterable[str]:
         yield from table_lines(rows)
+        yield from attention_lines(rows)
         yield from _summary(now, progress, stopped, reason, file)
         plans = {row.plan for row in rows if row.branch}
-        yield from branch_lines(rows, review.unmerged(graph, plans, call.checkout) if plans else [])
+        yield from merge_lines(review.unmerged(graph, plans, call.checkout) if plans else [])
 
     call.answer(summary, lines)
     return 1 if now.left else 0

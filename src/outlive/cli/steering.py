@@ -11,6 +11,7 @@ from outlive.cli.tasks import define_limits, definition_options, resolve_blocker
 from outlive.cli.text import name_of, task_lines
 from outlive.model.errors import InvalidArguments
 from outlive.model.wording import plural
+lazy from outlive.cli.status import carry_on_lines
 
 _CLEARABLE = ("command", "verify", "capability", "timeout", "retries", "agent", "model", "uses")
 _message = click.option("--message", "-m", metavar="TEXT", help="Tell every later attempt this.")
@@ -111,7 +112,7 @@ def retry_command(
     if task is not None:
         with call.task(task) as task_id:
             one = graph.entry(graph.retry(task_id, message, fresh=fresh, by=call.identity).id).view
-        call.answer(one, lambda: task_lines([one]))
+        call.answer(one, lambda: [*task_lines([one]), *carry_on_lines(call)])
         return
     if message is not None:
         raise InvalidArguments("a message goes to one task; name it, in place of --all")
@@ -126,6 +127,7 @@ def retry_command(
             )
         elif not tasks:
             yield "No task is held."
+        yield from carry_on_lines(call)
 
     call.answer({"tasks": tasks}, lines)
 
@@ -148,7 +150,7 @@ def redo_command(call: Call, task: str, message: str | None, downstream: bool) -
     with call.task(task, "shape") as task_id:
         made = graph.redo(task_id, message, downstream=downstream, by=call.identity)
         tasks = graph.views(each.id for each in made)
-    call.answer({"tasks": tasks}, lambda: task_lines(tasks))
+    call.answer({"tasks": tasks}, lambda: [*task_lines(tasks), *carry_on_lines(call)])
 
 
 @command("skip", identity=True)

@@ -5,7 +5,8 @@ import shlex
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -182,10 +183,7 @@ def queue_states(tx: Tx) -> dict[str, QueueState]:
 
 
 def worktree_of(graph: Graph, spec: Spec) -> str | None:
-    common = common_folder(graph)
-    path = common and find_worktree(graph.workspace, common, name_for(spec))
-    whole = path and os.path.isfile(f"{path}/.git") and not StateFiles(path).has("disposable")
-    return path if whole else None
+    return _worktree_in(graph, common_folder(graph), spec)
 
 
 def common_folder(graph: Graph) -> str | None:
@@ -206,6 +204,7 @@ def _read(tx: Tx, graph: Graph, entries: Sequence[Entry]) -> list[TaskReview]:
     tried: dict[str, list[AttemptRecord]] = defaultdict(list)
     for attempt in attempts_in(events):
         tried[attempt.task_id].append(attempt)
+    common = cache(partial(common_folder, graph)) if BASES.all(tx) else None
     found = []
     for entry in entries:
         spec, state = entry.record.spec, entry.record.state
@@ -234,7 +233,7 @@ def _read(tx: Tx, graph: Graph, entries: Sequence[Entry]) -> list[TaskReview]:
                 reason=state.hold or verdicts.get(spec.id) or None,
                 hold_kind=state.hold_kind,
                 landable=last.get("landable", False) and state.hold == last.get("hold"),
-                worktree=_kept_worktree(graph, last),
+                worktree=_kept_worktree(graph, entry, last, common),
                 commits=list(dict.fromkeys(filter(None, commits))),
                 files=[],
                 lines={},
@@ -303,14 +302,23 @@ def _was_squashed(folder: str, ref: str, into: str) -> bool:
     return not own.isdisjoint(others)
 
 
-def _kept_worktree(graph: Graph, facts: dict[str, Any]) -> str | None:
-    worktree: str | None = facts.get("worktree")
-    elsewhere = facts.get("host") != os.uname().nodename
-    return (
-        worktree
-        if worktree and (elsewhere or Path(graph.workspace.root, worktree).exists())
-        else None
-    )
+def _kept_worktree(
+    graph: Graph, entry: Entry, facts: dict[str, Any], common: Callable[[], str | None] | None
+) -> str | None:
+    if named := facts.get("worktree"):
+        elsewhere = facts.get("host") != os.uname().nodename
+        return str(named) if elsewhere or Path(graph.workspace.root, named).exists() else None
+    # An attempt that was ended from outside, as by a question or a crash, has named none.
+    state = entry.record.state
+    if common and state.attempts and (state.skipped or entry.phase not in ("done", "running")):
+        return _worktree_in(graph, common(), entry.record.spec)
+    return None
+
+
+def _worktree_in(graph: Graph, common: str | None, spec: Spec) -> str | None:
+    path = common and find_worktree(graph.workspace, common, name_for(spec))
+    whole = path and os.path.isfile(f"{path}/.git") and not StateFiles(path).has("disposable")
+    return path if whole else None
 
 
 def _unlanded_diff(worktree: str) -> str:

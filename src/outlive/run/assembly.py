@@ -30,6 +30,7 @@ from outlive.run.scheduler import STORE_TROUBLE, Observer
 from outlive.run.status import headline_of
 from outlive.run.supervisor import Supervisor
 from outlive.settings import Settings, read_settings
+from outlive.store.records.plans import SOURCES
 from outlive.store.records.run import PLAN_SETTINGS
 from outlive.store.session import Tx
 from outlive.store.workspace import SETTINGS_FILE
@@ -187,6 +188,8 @@ class Run:
         about = {"coding": setup.coding, "watch": request.watch}
         preflight = Preflight(graph, site, plan, setup.settings, setup.reviewer, notice, **about)
         inputs = [os.path.join(request.checkout, SETTINGS_FILE), *filter(None, [request.file])]
+        if (source := graph.session.run("read", SOURCES.get, plan or "")) and source.path:
+            inputs.append(os.path.join(graph.workspace.root, source.path))
         record, pipeline = setup.resolved.record, None
         if setup.settings.worktrees:
             record = replace(record, values=record.values | {"worktrees": True})
