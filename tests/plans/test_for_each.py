@@ -223,3 +223,13 @@ def test_progress_has_counts_and_a_time_left_that_ignores_a_pause(graph, clock):
     assert (now.done, now.running, now.held, now.waiting) == (3, 1, 1, 5)
     assert now.seconds_left == pytest.approx(6 * 15, abs=10)
     assert sweeps.progress(graph, "other") == []
+
+
+def test_the_time_left_allows_for_a_rate(graph, clock):
+    table = '[[task]]\nkey = "each"\nfor_each = [1, 2, 3, 4, 5]\nuses = ["api"]'
+    load_text(graph, "plan.toml", f'limits = {{ api = "2/m" }}\n{table}')
+    for _ in range(2):
+        lease = graph.acquire("ann")
+        clock.advance(1)
+        lease.complete()
+    assert sweeps.progress(graph)[0].seconds_left == pytest.approx(118, abs=1)

@@ -197,7 +197,7 @@ def draw(tx: Tx, trial: Trial, beliefs: list[list[odds.Belief]], record: Record)
     if sample and sample.draw and sample.draw.trial == trial.number:
         return _strategy(tx, trial, sample.draw.choice)
     drawn = catalog.pointers(tx).drawn
-    if record.state.attempts or drawn == trial.max_tasks or _overrides(record.spec, trial):
+    if record.state.attempts or drawn == trial.max_tasks or not _takes_part(record.spec, trial):
         return None
     choice = odds.draw(beliefs, trial.seed, drawn)
     strategy = _strategy(tx, trial, choice)
@@ -206,11 +206,10 @@ def draw(tx: Tx, trial: Trial, beliefs: list[list[odds.Belief]], record: Record)
     return strategy
 
 
-def _overrides(spec: Spec, trial: Trial) -> bool:
-    """Whether the task chooses for itself what the trial compares."""
-    return bool(
-        (spec.agent and "agent" in trial.varied) or (spec.model and "model" in trial.varied)
-    )
+def _takes_part(spec: Spec, trial: Trial) -> bool:
+    """Not a chore that Outlive does itself, nor a task that chooses what the trial compares."""
+    chosen = {name for name, own in (("agent", spec.agent), ("model", spec.model)) if own}
+    return spec.runner != "chore" and chosen.isdisjoint(trial.varied)
 
 
 def _strategy(tx: Tx, trial: Trial, choice: Choice) -> Strategy:

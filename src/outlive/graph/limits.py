@@ -42,6 +42,14 @@ class Allowance:
         period = self._limits[name].period
         return None if period is None else self._starts[name][0][0] + period - self.now
 
+    def time_for(self, name: str, starts: int) -> float:
+        """The least seconds that a rate needs to allow this many more starts. A count needs none."""
+        limit = self._limits.get(name)
+        if limit is None or limit.period is None or starts <= self._left(name):
+            return 0.0
+        first = (self._starts[name] and self.reopens(name)) or limit.period
+        return first + (starts - self._left(name) - 1) // limit.count * limit.period
+
     def take(self, uses: Iterable[str]) -> dict[str, int]:
         """Count one more task. Returns its slots."""
         slots = {}

@@ -1,11 +1,13 @@
 """How far each `for_each` has got, and how long it has left."""
 
+import os
 from collections import Counter, defaultdict
 from itertools import pairwise
 
 from msgspec import Struct
 
 from outlive.graph import Graph
+from outlive.graph.limits import Allowance
 from outlive.model.events import STARTS
 from outlive.store import sweeps
 from outlive.store.records.plans import SWEEPS
@@ -53,6 +55,9 @@ def read_progress(tx: Tx, plan: str | None = None) -> list[Sweep]:
             events[state.seq].append((STARTS[0], tx.now()))
         pace = _pace(events[state.seq], idle)
         seconds = pace * left if pace is not None and left else None
+        if seconds is not None and size.uses:  # a rate lets the first ones through in a burst
+            allowance = Allowance(tx, size.uses, os.uname().nodename)
+            seconds = max(seconds, *(allowance.time_for(n, left - running) for n in size.uses))
         done = size.items - state.waiting
         found.append(
             Sweep(key, size.items, done, running, held, left - running, size.uses, seconds)

@@ -122,7 +122,7 @@ class Routing:
         setup, pipeline = self._open[record.spec.plan]
         assert pipeline is not None
         if self._scope.only:
-            return Assignment(setup.shell, None, None, pipeline)
+            return Assignment(setup.shell, None, strategy, pipeline)
         free = _free(setup.candidates(record.spec.lane, strategy), self._paused)
         if not free:
             self._strategies_stale_at, self._last_want = 0.0, None
