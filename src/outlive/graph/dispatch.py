@@ -119,10 +119,11 @@ def outlook(tx: Tx, want: Want) -> Outlook:
         reopens = [allowance.reopens(name) or _SLOT_WAIT for name in full] if allowance else []
         waits.append(max(0.0, due - now, *reopens))
     # Any lease within reach counts, whoever could run it: its end may unblock something.
+    named = want.only or want.also
     for queue in (queue for queue in queues if queue.stage == "leased"):
-        if want.plan in (None, queue.lane.plan):
+        if want.only is None and want.plan in (None, queue.lane.plan):
             expiries.append(max(0.0, queue.due - now))
-        elif want.also and (due := tx.ledger.first_due(queue, want.also)) is not None:
+        elif named and (due := tx.ledger.first_due(queue, named)) is not None:
             expiries.append(max(0.0, due - now))
     return Outlook(min(waits, default=None), min(expiries, default=None), tuple(sorted(limits)))
 

@@ -261,8 +261,8 @@ def _carry_out(graph: Graph, spec: Spec, caller: Caller) -> dict[str, Any]:
     if record.state.hold is not None:
         raise TaskStateError(f"it has not landed: {record.state.hold}")
     if record.state.status != "completed":
-        why = (run.reason or "it was stopped").strip()
-        raise TaskStateError(f"it has not landed yet: {why}. The same command carries on")
+        why = run.reason or "it was stopped. The same command carries on"
+        raise TaskStateError(f"it has not landed yet: {why.strip()}")
     return graph.session.run("read", completion_facts, record)
 
 
