@@ -7,6 +7,7 @@ that the tasks themselves append to.
 import argparse
 import json
 import random
+import shlex
 import shutil
 import signal
 import subprocess
@@ -47,7 +48,13 @@ echo {key} > {key}.txt
 grep -qx {key} CHANGELOG.md || echo {key} >> CHANGELOG.md
 for blocker in {blockers}; do test -e $blocker.txt; done
 """
-CHECK = "sleep 0.1; git rev-parse 'HEAD^{{tree}}' >> {log}"
+# Some also break the plan's check, until it has found them out.
+SPOIL = "touch {key}.bad; [ ! -e {folder}/{key}.bad ] || rm {key}.bad"
+CHECK = """
+sleep 0.1
+for bad in *.bad; do [ ! -e $bad ] || {{ cp *.bad {folder}; exit 1; }}; done
+git rev-parse 'HEAD^{{tree}}' >> {folder}/effects
+"""
 
 
 def plan_and_faults(tasks, count, seed):
@@ -150,7 +157,8 @@ def worktrees(folder, scale, seed):
         earlier = keys[: max(0, n - 10)]
         blockers = rng.sample(earlier, min(len(earlier), 2))
         command = CHANGE.format(key=key, blockers=" ".join(blockers))
-        plan.tasks.append(PlannedTask(key, blocked_by=tuple(blockers), command=command))
+        command += SPOIL.format(key=key, folder=shlex.quote(str(folder))) if n % 7 == 1 else ""
+        plan.tasks.append(PlannedTask(key, blocked_by=tuple(blockers), command=command, retries=2))
     faults = while_landing(schedule(plan, seed, len(keys), MIX), seed)
     (folder / "CHANGELOG.md").write_text("# Changes\n")
     git(folder, "init", "--quiet")
@@ -159,14 +167,14 @@ def worktrees(folder, scale, seed):
 
     def witness(passed, report):
         clone, tip = Path(report.kept, "repository"), "outlive/soak"
-        (tree,) = git(clone, "rev-parse", f"{tip}^{{tree}}")
-        problems = [] if tree in passed else ["the branch's tip never passed the check"]
+        trees = git(clone, "log", "--walk-reflogs", "--format=%T", tip)[:-1]  # less its start
+        problems = [f"the branch was at {t}, which never passed" for t in trees if t not in passed]
         if sorted(git(clone, "show", f"{tip}:CHANGELOG.md")[1:]) != sorted(keys):
             problems.append("the changelog does not have each task once")
         files = git(clone, "ls-tree", "--name-only", tip)
         return problems + [f"{key} did not land" for key in keys if f"{key}.txt" not in files]
 
-    settings = {"verify": CHECK.format(log=folder / "effects")}
+    settings = {"verify": CHECK.format(folder=shlex.quote(str(folder)))}
     return plan, faults, {"worktrees": True, "settings": settings, "supervisors": 2}, witness
 
 

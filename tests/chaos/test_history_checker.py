@@ -9,8 +9,12 @@ from msgspec.structs import replace
 
 import outlive
 from outlive.chaos import check_graph, check_history
+from outlive.chaos.history import check_limits
+from outlive.chaos.repository import check_landings, clone
 from outlive.graph.shape import Draft, reshape
+from outlive.model.events import Event
 from outlive.model.task import Spec, id_for
+from support.repositories import git, new_repository
 
 
 @pytest.fixture
@@ -163,3 +167,31 @@ def test_whatever_a_graph_accepts_passes(graph, clock, workspace, seed):
     kinds = {event.kind for event in graph.events()}
     assert kinds >= {"acquired", "claimed", "completed", "edited", "held", "skipped"}
     assert check_graph(graph) == []
+
+
+def test_a_start_that_passes_a_limit_is_caught():
+    def over(script):
+        steps = (step.split() for step in script.split(","))
+        events = [Event(n, 0, kind, task, 1, "", {}) for n, (task, kind) in enumerate(steps)]
+        return [each.task_id for each in check_limits(events, {"a": ["x"], "b": ["x"]}, {"x": 1})]
+
+    assert over("a acquired,c acquired,a crashed,b acquired,b landing,a acquired") == []
+    assert over("a acquired,b acquired") == ["b"]
+
+
+def test_work_that_is_not_on_its_branch_once_is_caught(workspace, tmp_path):
+    copy = clone(str(new_repository(workspace)), str(tmp_path))
+
+    def commit():
+        git(copy, "commit", "-q", "--allow-empty", "-m", "Work\n\nOutlive-Task: a")
+        return git(copy, "rev-parse", "HEAD").strip()
+
+    def found(commit):
+        done = Event(1, 0, "completed", "a", 1, "", {"commit": commit, "branch": "chaos"})
+        return [each.message for each in check_landings(copy, [done])]
+
+    landed = commit()
+    assert found(landed) == []
+    assert found("0" * 40) == ["its commit is not on chaos"]
+    commit()
+    assert found(landed) == ["it is on chaos 2 times"]

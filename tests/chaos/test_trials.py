@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -15,6 +16,7 @@ from outlive.chaos.scratch import scratch_for
 from outlive.graph import Graph
 from outlive.plans import Plan, PlannedTask
 from support import is_gone, wait_until
+from support.repositories import git, new_repository
 
 one_store = pytest.mark.parametrize("store", ["sqlite"], indirect=True)
 
@@ -127,6 +129,27 @@ def test_nothing_outlives_a_trial_even_while_suspended(cli, workspace, temporary
         assert all(is_gone(process.pid) for process in family)
         assert list(temporary.iterdir()) == []
     wait_until(lambda: all(is_gone(process.pid) for process in family))
+
+
+@one_store
+def test_worktrees_land_in_a_clone_and_the_users_repository_is_untouched(cli, workspace):
+    new_repository(workspace)
+    write_plan(workspace, 'key = "a"\ncommand = "echo a > a.txt"')
+    report = cli.json("chaos", "plan.toml", "--worktrees", "--seed", 1, "--faults", 1)
+    assert report["passed"] and "landed" not in report["unchecked"]
+    assert git(workspace, "status", "--short") == "?? plan.toml\n"
+    assert len(git(workspace, "for-each-ref").splitlines()) == 1
+
+
+@one_store
+def test_a_call_that_cannot_be_made_is_refused(cli):
+    module = Path(__file__).parents[1] / "support" / "soak_app.py"
+    for words, saying in (
+        ([f"{module}:parnet"], "did you mean 'parent'"),
+        ([f"{module}:parent"], "--args does not fit"),
+        ([f"{module}:parent", "--args", "[1]"], "JSON object"),
+    ):
+        assert saying in cli.error("chaos", *words, status=2)["message"]
 
 
 def test_injected_faults_never_spend_the_restart_budget(workspace):

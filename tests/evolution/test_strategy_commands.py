@@ -57,6 +57,12 @@ def test_evolve_takes_its_values_and_worth_from_the_settings(cli, workspace):
     assert len(read_settings(str(workspace)).evolve) == 2
 
 
+def test_a_trial_of_an_agent_that_does_not_exist_is_refused(cli):
+    cli("strategy", "add", "typo", "agent=clade")
+    refusal = cli("strategy", "trial", "typo", "bootstrap-root", status=2).stderr
+    assert "did you mean 'claude'" in refusal
+
+
 def test_the_manual_s_commands(cli):
     for line in "".join(examples("sh")).splitlines():
         cli(*shlex.split(line)[1:])

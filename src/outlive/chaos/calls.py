@@ -33,7 +33,7 @@ class FunctionCall(Struct, frozen=True):
                 try:
                     return app, function, function.thaw(self.arguments)
                 except Misfit as error:
-                    raise InvalidArguments(f"the arguments do not fit: {error}") from None
+                    raise InvalidArguments(f"--args does not fit: {error}") from None
         hint = suggest(self.function, [name for app in apps for name in app.functions])
         raise InvalidArguments(
             f"{quoted(self.module)} has no task function {quoted(self.function)}{hint}"

@@ -21,6 +21,7 @@ from outlive.evolution.evidence import OptionEvidence, StrategyEvidence, TrialEv
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import from_json, quoted
 from outlive.settings import Settings, read_settings
+lazy from outlive.run.profiles import table_of
 
 _params = click.argument("params", nargs=-1, metavar="[PARAM=VALUE]...")
 _max_tasks = click.option(
@@ -131,6 +132,7 @@ def _trial(
     trials = _trials(call)
     if not stop:
         worth = _settings(call).run.worth if worth is None else worth
+        _check_agents(call, (each.agent for each in _store(call).list() if each.id in names))
         trials.start(names, worth=worth, max_tasks=max_tasks)
     elif names or max_tasks or worth is not None:
         raise InvalidArguments("--stop ends the trial that is on, and takes nothing else")
@@ -158,6 +160,7 @@ def _evolve(call: Call, max_tasks: int | None, worth: float | None) -> None:
             'outlive.toml has no [evolve] table; add one, with lines like model = ["haiku", "opus"]'
         )
     worth = settings.run.worth if worth is None else worth
+    _check_agents(call, settings.evolve.get("agent", ()))
     _trials(call).evolve(settings.evolve, worth=worth, max_tasks=max_tasks)
     _answer_trial(call)
 
@@ -180,6 +183,14 @@ def _trials(call: Call) -> Trials:
 
 def _settings(call: Call) -> Settings:
     return read_settings(call.graph.workspace.root, call.checkout)
+
+
+def _check_agents(call: Call, names: Iterable[object]) -> None:
+    """A misspelt one would stop every run, and a strategy cannot be changed during its trial."""
+    settings = _settings(call)
+    for name in names:
+        if name and isinstance(name, str):
+            table_of(name, settings)
 
 
 def _parse(pairs: tuple[str, ...]) -> dict[str, Any]:

@@ -43,7 +43,7 @@ class Allowance:
         return None if period is None else self._starts[name][0][0] + period - self.now
 
     def time_for(self, name: str, starts: int) -> float:
-        """The least seconds that a rate needs to allow this many more starts. A count needs none."""
+        """The fewest seconds in which a rate allows this many more starts. For a count, 0."""
         limit = self._limits.get(name)
         if limit is None or limit.period is None or starts <= self._left(name):
             return 0.0
