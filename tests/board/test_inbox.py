@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from outlive.evolution import StrategyStore, Trials
-from support.board import accessibility_faults, button, card, listed
+from support.board import accessibility_faults, button, card, item, listed
 from support.graphs import only
 from support.runs import shown, write_plan
 
@@ -30,10 +30,6 @@ def night(cli, live):
     live.create("report", key="report", command="true", blocked_by=[fails.id])
     cli("run", status=1)
     live.hold(live.resolve("report"), "not before Monday", by="ada")
-
-
-def item(page, name):
-    return page.locator(".item").filter(has=button(page, name))
 
 
 def test_each_thing_in_the_inbox_has_its_reason_and_its_way_on(
@@ -95,6 +91,22 @@ def test_a_sweep_is_one_row_and_one_group(cli, workspace, serve, visit):
     expect(page.locator("#detail-below h3").first).to_have_text("Items30")
     page.get_by_label("Search tasks").fill("i12")
     expect(card(page, "Score i12")).to_be_visible()
+    button(page, "Review").click()
+    expect(page.locator("#review .reason")).to_contain_text(["status 1", "29 of 30 items done"])
+    expect(page.locator("#review .item:visible")).to_have_count(2)
+
+
+def test_a_sweep_shows_its_time_left_and_the_limit_that_it_waits_for(cli, workspace, serve, visit):
+    work = "while [ $OUTLIVE_ITEM != a ]; do sleep 0.1; done"
+    uses = {"command": work, "uses": ["gpu"]}
+    plan = write_plan(workspace, score={"for_each": list("abcd"), **uses}, train=uses | {"priority": -1})
+    (workspace / "outlive.toml").write_text("[limits]\ngpu = 1\n")
+    cli.start("run", plan)
+    page = visit(serve())
+    limit = r"waits for the limit gpu \(1 at once\)"
+    expect(page.locator("#list small")).to_have_text(
+        [re.compile(rf"^1 of 4 items done, 1 running; {limit}; about \d+ s left$"), re.compile(limit)]
+    )
 
 
 def test_a_function_shows_its_steps_and_children(cli, workspace, serve, visit):

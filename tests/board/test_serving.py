@@ -27,6 +27,8 @@ def test_only_its_own_page_with_the_token_is_answered(live, serve):
         ("/api/task", None),
         ("/api/causes", None),
         ("/api/log", None),
+        ("/api/review", None),
+        ("/api/diff", None),
         ("/api/steer", {"action": "skip", "id": task.id}),
     ]
     for path, body in requests:
@@ -65,6 +67,8 @@ def test_a_bad_request_is_refused_with_its_cause(live, serve):
         ("/api/steer", {"action": "remove", "id": task.id}, {}, 400, "remove"),
         ("/api/steer", {"action": "retry", "id": task.id}, {}, 409, "is not held"),
         ("/api/steer", {"action": "hold", "id": task.id, "text": "\0"}, {}, 400, "NUL"),
+        ("/api/steer", {"action": "land", "id": task.id}, {}, 409, "is not held"),
+        ("/api/steer", {"action": "sync", "plan": "p"}, {}, 400, "has no branch"),
         ("/api/steer", b" " * 100_001, {}, 400, "larger"),
     ]:
         assert cause in board.json(path, body, status, **query)["error"]["message"]

@@ -18,6 +18,11 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
+def item(page, name):
+    """A card of the inbox or the review."""
+    return page.locator(".item:visible").filter(has=button(page, name))
+
+
 def add_plan(graph, plan, blockers, **subjects):
     """`blockers` maps each key to the keys that it waits for. Returns the ids, by key."""
     ids = {key: id_for(f"{plan}/{key}") for key in blockers}

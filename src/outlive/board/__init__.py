@@ -7,7 +7,10 @@ feed      the one thread that keeps the mirror fresh for every open page
 detail    one task in full, and why a task is held
 logs      the logs that pages have open
 terminal  a program's output, as a terminal would leave it
+review    what each task did, as the review shows it
+diffs     a git diff, as files of numbered lines
 actions   what a person can do from the page
+decisions the actions that take a while: Reject, Land and Sync
 guard     who may ask: the token, Host and Origin
 app       the routes
 server    the socket and uvicorn

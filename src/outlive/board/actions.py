@@ -1,12 +1,28 @@
 """What a person can do from the page. Each is the operation behind the command of that name."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 from outlive.graph import Graph
+from outlive.landing.git import listed
 from outlive.model.errors import TaskStateError
+from outlive.run import decisions
+from outlive.run.decisions import Caller
 
 
-class _OnTask(Struct, tag_field="action", tag=str.lower, forbid_unknown_fields=True):
+class Said(NamedTuple):
+    """How a decision ended."""
+
+    text: str
+    settled: bool = True  # it left nothing for a person to do
+
+
+class _Action(Struct, tag_field="action", tag=str.lower, forbid_unknown_fields=True):
+    pass
+
+
+class _OnTask(_Action):
     id: str
     text: str = ""  # a reason, a message or an answer
     epoch: int | None = None  # the attempt that the page was showing
@@ -56,4 +72,53 @@ class Redo(_OnTask):
         graph.redo(self.id, *self.said, downstream=self.downstream, by=by)
 
 
-Action = Hold | Skip | Retry | Answer | Redo
+class Reject(_OnTask):
+    downstream: bool = False
+
+    def title(self, graph: Graph) -> str:
+        return f"Reject {graph.entry(self.id).record.spec.name}"
+
+    def decide(self, graph: Graph, caller: Caller) -> Said:
+        done = decisions.reject(
+            graph, self.id, self.text, downstream=self.downstream, caller=caller
+        )
+        reverted = f", and reverted on {done.branch} as {done.commit[:8]}" if done.commit else ""
+        held = f" Held, since they wait for it: {listed(done.held)}." if done.held else ""
+        return Said(f"Rejected {listed(done.tasks)}{reverted}.{held}")
+
+
+class Land(_OnTask):
+    def title(self, graph: Graph) -> str:
+        return f"Land {graph.entry(self.id).record.spec.name}"
+
+    def decide(self, graph: Graph, caller: Caller) -> Said:
+        self.check_current(graph)
+        done = decisions.land(graph, self.id, caller=caller)
+        if not done.commit:
+            return Said("It is done, and changed nothing.")
+        return Said(f"Landed on {done.branch} as {done.commit[:8]}.")
+
+
+class Sync(_Action):
+    plan: str  # "" for the tasks that have none
+
+    def title(self, graph: Graph) -> str:
+        return f"Sync {self.plan}".strip()
+
+    def decide(self, graph: Graph, caller: Caller) -> Said:
+        done = decisions.sync(graph, self.plan, caller=caller)
+        if done.mend:
+            problem = (done.problem or "").partition("\n\n")[0]
+            mend = f"The plan's agent is to mend the merge, as task {done.mend[:8]}."
+            return Said(f"It {problem}. {mend}" if problem else mend, settled=False)
+        if not done.commit:
+            return Said(f"{done.branch} is up to date.")
+        return Said(f"Merged into {done.branch} as {done.commit[:8]}.")
+
+
+class Dismiss(_Action):
+    number: int  # of a decision
+
+
+Deciding = Reject | Land | Sync
+Action = Hold | Skip | Retry | Answer | Redo | Deciding | Dismiss

@@ -12,14 +12,19 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
-from outlive.board.actions import Action
+from outlive.board.actions import Action, Deciding, Dismiss
+from outlive.board.decisions import Decisions
 from outlive.board.detail import causes, changed_files, task_detail
+from outlive.board.diffs import files_of
 from outlive.board.feed import Feed
 from outlive.board.guard import Guard
 from outlive.board.logs import open_log
+from outlive.board.review import work_of
 from outlive.evolution import read_evidence
+from outlive.landing import review
 from outlive.model.errors import InvalidArguments, OutliveError
 from outlive.model.values import storable
+from outlive.run.status import sweeps_of
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**53)]
 
@@ -36,6 +41,10 @@ class _Task(msgspec.Struct):
     id: str
 
 
+class _Plan(msgspec.Struct):
+    plan: str = ""
+
+
 class _Tasks(msgspec.Struct):
     seqs: str  # a JSON list
 
@@ -47,14 +56,17 @@ class _Log(msgspec.Struct):
     since: Count = 0
 
 
-def make_app(feed: Feed, token: str, identity: str) -> ASGIApp:
+def make_app(feed: Feed, decisions: Decisions, token: str) -> ASGIApp:
+    caller = decisions.caller
+
     def page(request: Request) -> Response:
         return FileResponse(STATIC / "index.html")
 
     def changes(request: Request) -> Response:
         since = _query(request, _Since).since
         name = storable(Path(feed.graph.workspace.root).name)
-        return _json(feed.changes(-1 if since is None else since) | {"workspace": name})
+        found = feed.changes(-1 if since is None else since)
+        return _json(found | {"workspace": name, "decisions": decisions.shown()})
 
     def task(request: Request) -> Response:
         return _json(task_detail(feed.graph, _query(request, _Task).id))
@@ -74,13 +86,32 @@ def make_app(feed: Feed, token: str, identity: str) -> ASGIApp:
     def evidence(request: Request) -> Response:
         return _json(feed.graph.session.run("read", read_evidence))
 
+    def sweeps(request: Request) -> Response:
+        return _json(sweeps_of(feed.graph, None))
+
+    def work(request: Request) -> Response:
+        return _json(work_of(feed.graph, _query(request, _Plan).plan or None, caller.checkout))
+
+    def branches(request: Request) -> Response:
+        return _json(review.unmerged(feed.graph, None, caller.checkout))
+
+    def diff(request: Request) -> Response:
+        return _json(files_of(review.diff(feed.graph, _query(request, _Task).id)))
+
+    def act(action: Action) -> None:
+        if isinstance(action, Dismiss):
+            decisions.dismiss(action.number)
+        elif isinstance(action, Deciding):
+            decisions.begin(action, action.title(feed.graph))
+        else:
+            action.do(feed.graph, caller.by)
+
     async def steer(request: Request) -> Response:
         body = b""
         async for chunk in request.stream():
             if len(body := body + chunk) > _MOST_BODY:
                 raise InvalidArguments(f"the request is larger than {_MOST_BODY:,} bytes")
-        action: Action = msgspec.json.decode(body, type=Action)
-        await run_in_threadpool(action.do, feed.graph, identity)
+        await run_in_threadpool(act, msgspec.json.decode(body, type=Action))
         return _json({})
 
     routes = [
@@ -91,6 +122,10 @@ def make_app(feed: Feed, token: str, identity: str) -> ASGIApp:
         Route("/api/log", log),
         Route("/api/changed-files", files),
         Route("/api/evidence", evidence),
+        Route("/api/sweeps", sweeps),
+        Route("/api/review", work),
+        Route("/api/branches", branches),
+        Route("/api/diff", diff),
         Route("/api/steer", steer, methods=["POST"]),
         Mount("/static", StaticFiles(directory=STATIC)),
     ]

@@ -13,7 +13,7 @@ from outlive.board.timeline import outcome_words
 from outlive.graph import Graph, steps
 from outlive.graph.lookup import require
 from outlive.model.events import STARTS, AttemptRecord, Event, attempts_in
-from outlive.plans import has_changed, sweeps
+from outlive.plans import has_changed
 from outlive.store.records.plans import SOURCES
 
 MOST_TEXT = 50_000  # characters of a description, checkpoint or result
@@ -30,6 +30,7 @@ class Cause(Struct, frozen=True):
     by: str | None = None  # the person who did it
     said: str | None = None  # and the reason that they gave
     output: list[str] = []  # or else the last lines of the attempt that failed
+    landable: bool = False  # Land accepts its worktree as it stands
 
 
 def causes(graph: Graph, seqs: Iterable[int]) -> dict[int, Cause]:
@@ -46,7 +47,6 @@ def task_detail(graph: Graph, task_id: str) -> dict[str, Any]:
         history = graph.history(task_id, checkpoints=False)
         cause = _cause(graph, history)
         done = steps.of(tx, require(tx, task.id).state) if task.function else []
-        paces = sweeps.progress(graph, task.plan) if task.sweep and task.milestone else []
     return (
         asdict(task)
         | {
@@ -56,9 +56,6 @@ def task_detail(graph: Graph, task_id: str) -> dict[str, Any]:
             "result": shown(task.result),
             "arguments": shown(task.arguments),
             "children": None,
-            "seconds_left": next(
-                (each.seconds_left for each in paces if each.key == task.key), None
-            ),
             "steps": [_step(step) for step in done[-_MOST_STEPS:]],
             "step_count": len(done),
             "cause": cause,
@@ -97,7 +94,11 @@ def _cause(graph: Graph, history: list[Event]) -> Cause:
         if event.kind in ("failed", "gave_up", "crashed", "timeout"):
             lines = plain_lines(logs.tail(graph, attempts_in(history)[-1], _LAST_BYTES))
             return Cause(output=[line[-_MOST_LINE:] for line in lines[-_LAST_LINES:]])
-        if event.kind in ("held", "parked", "retried", *STARTS):
+        if event.kind == "parked":
+            return Cause(landable=event.data.get("landable", False))
+        if event.kind == "rejected":
+            return Cause(event.actor, event.data.get("reason"))
+        if event.kind in ("held", "retried", *STARTS):
             break
     return Cause()
 

@@ -1,24 +1,36 @@
 """One thread follows the graph, however many pages are open, and only when one asks."""
 
+import os
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
 from outlive.board.mirror import Mirror
-from outlive.graph import Graph
+from outlive.graph import Graph, limits
+from outlive.landing.review import queue_states
 from outlive.model.errors import OutliveError
 from outlive.model.values import storable
 from outlive.run.presence import live_runs
+from outlive.store.records.landing import QueueState
 from outlive.store.records.run import LiveRun
 from outlive.store.session import Tx
 
 PATIENCE = 2.0  # how long a request waits for a change. A page takes longer silence for trouble
 LOOK = 0.25  # a lease lapses silently, so the graph is read this often even if nothing is heard
 REST = 0.08  # between two reads, however busy the writers are
+
+
+class Traffic(Struct, frozen=True):
+    """What moves tasks on or keeps them waiting. No event tells of a change in it."""
+
+    runs: list[LiveRun] = field(default_factory=list)
+    queues: dict[str, QueueState] = field(default_factory=dict)  # by plan
+    full: dict[str, str] = field(default_factory=dict)  # the limits that allow no more
 
 
 class Feed:
@@ -30,7 +42,7 @@ class Feed:
         self._mirror = Mirror()
         self._changed = threading.Condition()  # guards the mirror and all below
         self._problem: str | None = None
-        self._runs: list[LiveRun] = []
+        self._traffic = Traffic()
         self._skew = 0.0  # the store's clock, less this machine's
         self._waiting = 0  # requests
         self._asked = False  # since the last read, if only by a request that did not wait
@@ -52,8 +64,14 @@ class Feed:
             return asdict(self._mirror.since(since)) | {
                 "now": time.time() + self._skew,
                 "problem": self._problem,
-                "runs": self._runs,
+                "traffic": self._traffic,
             }
+
+    def wake_pages(self) -> None:
+        """Something has changed that is not in the graph."""
+        with self._changed:
+            self._mirror.version += 1
+            self._changed.notify_all()
 
     def stop(self) -> None:
         """Answer the requests that are waiting."""
@@ -94,9 +112,9 @@ class Feed:
             with self._changed:
                 self._mirror.refresh(tx)
                 self._skew = tx.now() - time.time()
-                runs = [replace(run, seen=0) for run in live_runs(self.graph)]
-                self._mirror.version += runs != self._runs
-                self._runs = runs
+                traffic = self._read_traffic(tx)
+                self._mirror.version += traffic != self._traffic
+                self._traffic = traffic
 
         problem = None
         try:
@@ -110,6 +128,11 @@ class Feed:
             self._problem = problem
             self._changed.notify_all()
         return time.thread_time() - started if cost is None else cost
+
+    def _read_traffic(self, tx: Tx) -> Traffic:
+        runs = [replace(run, seen=0) for run in live_runs(self.graph)]
+        full = limits.full(tx, os.uname().nodename)
+        return Traffic(runs, queue_states(tx), {name: str(each) for name, each in full.items()})
 
     def _reopen(self) -> None:
         """The first writer of a workspace chooses its store, which may not be the default."""

@@ -25,6 +25,7 @@ class Traits(Struct, frozen=True, omit_defaults=True, gc=False):
     landing: bool = False
     rejected: bool = False
     redoable: bool = False
+    uses: tuple[str, ...] = ()  # limits
 
 
 class Row(Struct, frozen=True, array_like=True, gc=False):
@@ -49,7 +50,7 @@ def row_of(entry: Entry, event: int, seqs: Mapping[str, int]) -> Row:
     blockers = tuple([seqs[id_] for id_ in spec.blocked_by if id_ in seqs])
     note, moment = _standing(entry)
     traits = Traits(
-        spec.runner in ("command", "gated") or (spec.runner == "anyone" and bool(spec.plan)),
+        spec.runner in ("command", "gated", "chore") or (spec.runner == "anyone" and bool(spec.plan)),
         state.hold_kind,
         _release(entry.record) if entry.phase == "held" else None,
         state.question,
@@ -60,6 +61,7 @@ def row_of(entry: Entry, event: int, seqs: Mapping[str, int]) -> Row:
         bool(state.lease and state.lease.landing),
         state.rejected,
         entry.phase == "done" and _redoable(entry.record),
+        spec.uses,
     )
     named = state.seq, spec.id, spec.name, spec.subject[:MAX_SUBJECT], spec.plan
     return Row(*named, blockers, entry.phase, note[:MAX_REASON], moment, state.epoch, event, traits)
@@ -78,8 +80,6 @@ def _release(record: Record) -> str:
 def _standing(entry: Entry) -> tuple[str, float]:
     state = entry.record.state
     match entry.phase:
-        case "running" if state.lease and state.lease.landing:
-            return "in the landing queue", state.lease.started
         case "running" if state.lease:
             return holder_name(state.lease.terms.worker, state.owner), state.lease.started
         case "running":

@@ -1,5 +1,6 @@
 """Serving the board on loopback."""
 
+import asyncio
 import os
 import secrets
 import socket
@@ -10,17 +11,19 @@ from contextlib import closing
 import uvicorn
 
 from outlive.board.app import make_app
+from outlive.board.decisions import Decisions
 from outlive.board.feed import Feed
 from outlive.graph import Graph
 from outlive.model.errors import InvalidArguments
+from outlive.run.decisions import Caller
 
 _USUAL_PORTS = range(20_000, 26_000)  # below those that systems hand out as free ones
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, feed: Feed, ready: Callable[[], None]) -> None:
+    def __init__(self, config: uvicorn.Config, feed: Feed, decisions: Decisions, ready: Callable[[], None]) -> None:
         super().__init__(config)
-        self._feed, self._ready = feed, ready
+        self._feed, self._decisions, self._ready = feed, decisions, ready
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -28,21 +31,23 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._feed.stop()  # or every open page's request would be waited for
+        await asyncio.to_thread(self._decisions.close)
         await super().shutdown(sockets)
 
 
 def serve(
     open_graph: Callable[[], Graph],
     port: int | None,
-    identity: str,
+    caller: Caller,
     announce: Callable[[str], None],
 ) -> None:
     """Serve until a signal comes. `announce` gets the address, once it answers."""
     token = secrets.token_urlsafe(24)
     with closing(Feed(open_graph)) as feed, _listen(port, feed.graph.workspace.root) as listening:
         url = f"http://127.0.0.1:{listening.getsockname()[1]}/?token={token}"
+        decisions = Decisions(open_graph, caller, feed.wake_pages)
         config = uvicorn.Config(
-            make_app(feed, token, identity),
+            make_app(feed, decisions, token),
             ws="none",
             lifespan="off",
             log_level="error",
@@ -50,7 +55,7 @@ def serve(
             proxy_headers=False,
             server_header=False,
         )
-        _Server(config, feed, lambda: announce(url)).run([listening])
+        _Server(config, feed, decisions, lambda: announce(url)).run([listening])
 
 
 def _listen(port: int | None, workspace: str) -> socket.socket:

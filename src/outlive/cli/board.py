@@ -6,6 +6,7 @@ import click
 
 from outlive.cli.call import Call, command, extra
 from outlive.graph import open_graph
+lazy from outlive.run.decisions import Caller
 
 
 @command("board", identity=True)
@@ -19,7 +20,7 @@ def board_command(call: Call, port: int | None) -> None:
     """Serve a live page of the graph, to this machine only.
 
     It prints an address to open, and runs until Ctrl-C. Whoever has that address can read every
-    task and log, and can hold, retry and skip.
+    task and log, and press every button: retry, skip, reject, land and so on.
 
     \b
     Example:
@@ -32,5 +33,6 @@ def board_command(call: Call, port: int | None) -> None:
     def announce(url: str) -> None:
         call.answer({"url": url}, lambda: [f"The board is at {url}", "Ctrl-C stops it."])
 
+    caller = Caller(call.identity, call.checkout, call.store)
     with suppress(KeyboardInterrupt):
-        serve(lambda: open_graph(call.workspace, call.store), port, call.identity, announce)
+        serve(lambda: open_graph(call.workspace, call.store), port, caller, announce)

@@ -2,6 +2,7 @@
 
 import { changedFileOf } from "./advice.js";
 import { ask } from "./api.js";
+import { causeOf } from "./causes.js";
 import { $, el, setText, sync } from "./dom.js";
 import { now } from "./state.js";
 
@@ -54,16 +55,41 @@ const ACTIONS = {
     field: "What should change? (optional)",
     option: ["downstream", "Also redo the finished tasks that depend on it"],
   },
+  reject: {
+    label: "Reject",
+    means:
+      "Its commit is reverted on the plan's branch, if that passes the checks. " +
+      "Unfinished tasks that wait for it are held.",
+    field: "Why? (optional)",
+    option: ["downstream", "Also revert the tasks that landed on top of it (--downstream)"],
+  },
+  land: {
+    label: "Land",
+    means: "Its worktree lands as it stands, if it passes the checks. No agent is run.",
+  },
+  sync: {
+    label: "Sync",
+    means: ({ base }) =>
+      `The new commits of ${base} are merged into this branch. If that conflicts or fails the ` +
+      "checks, a task is added for the plan's agent to mend it.",
+  },
 };
 
 // What a person can do to a task as it stands. Of a held one, the first is what ends the hold.
-function actionsFor(task) {
+function actionsFor(task, landed) {
   const { phase, moment, traits } = task;
-  if (phase === "done") return traits.redoable ? ["redo"] : [];
+  if (phase === "done") {
+    return [traits.redoable && "redo", landed && !traits.rejected && "reject"].filter(Boolean);
+  }
   if (phase === "requeued" && moment > now()) return ["hold", "skip", "hurry"];
   if (phase !== "held") return ["hold", "skip"];
   if (traits.release === "approve") return ["approve", "decline"];
   if (traits.release === "answer") return ["answer", "skip"];
+  if (traits.hold_kind === "question") {
+    const { stamp, landable } = causeOf(task);
+    if (!stamp) return []; // no button may change its meaning under the pointer
+    if (landable) return ["land", "advise", "skip"];
+  }
   if (traits.hold_kind === "manual") return ["repeat", "skip"];
   return [changedFileOf(task) ? "outdated" : "retry", "advise", "skip"];
 }
@@ -71,45 +97,56 @@ function actionsFor(task) {
 export const makeActions = () => el("div", "actions", el("div"), alertLine());
 const alertLine = () => Object.assign(el("p", "refusal"), { role: "alert" });
 
-export function drawActions(box, task, names = actionsFor(task)) {
+// `landed` says that the task has a commit on its plan's branch.
+export function drawActions(box, task, { landed = false } = {}) {
+  const target = { id: task.id, epoch: task.epoch };
+  drawButtons(box, actionsFor(task, landed), task, target, task.phase === "held");
+}
+
+export function drawSyncButton(box, branch) {
+  drawButtons(box, ["sync"], branch, { plan: branch.plan }, branch.urgent);
+}
+
+// `subject` is what the dialog speaks of, and `target` is how a request names it.
+function drawButtons(box, names, subject, target, urgent) {
   const [buttons, refusal] = box.children;
-  if (box.task !== task) setText(refusal, "");
-  box.task = task;
+  if (box.subject !== subject.id) setText(refusal, "");
+  box.subject = subject.id;
   const focused = buttons.contains(document.activeElement);
   const items = names.map((key) => ({ key, ...ACTIONS[key] }));
   sync(buttons, items, () => el("button"), (button, action) => {
     setText(button, action.means ? `${action.label}…` : action.label);
-    button.className = task.phase === "held" && action === items[0] ? "primary" : "";
+    button.className = urgent && action === items[0] ? "primary" : "";
     button.onclick = ({ detail: clicks }) => {
       // The second click of a double one may fall on a button that the first put there.
       if (clicks > 1) return;
-      const request = { action: action.key, id: task.id, epoch: task.epoch, ...action.request };
-      if (action.means) confirm(action, request, task);
+      const request = { action: action.key, ...target, ...action.request };
+      if (action.means) confirm(action, request, subject);
       else send(request, box, refusal);
     };
   });
   if (focused && !buttons.contains(document.activeElement)) box.closest("[tabindex]")?.focus();
 }
 
-function confirm({ label, means, field, option }, request, task) {
+function confirm({ label, means, field, option }, request, subject) {
   const form = dialog.firstElementChild;
   const [title, meaning, text, choice, refusal] = form.children;
   const [tick, tickLabel] = choice.children;
-  const name = task.label.length > 100 ? `${task.label.slice(0, 100)}…` : task.label;
+  const name = subject.label.length > 100 ? `${subject.label.slice(0, 100)}…` : subject.label;
   title.replaceChildren(`${label}: `, el("bdi", "", name));
-  setText(meaning, typeof means === "string" ? means : means(task));
+  setText(meaning, typeof means === "string" ? means : means(subject));
   setText(refusal, "");
   setText(form.querySelector(".primary"), label);
   setText(tickLabel, option?.[1] ?? "");
   choice.hidden = !option;
   Object.assign(text, { hidden: !field, placeholder: field, ariaLabel: field });
   // What was typed is still there if the same dialog is opened again, as after a stray Esc.
-  const purpose = `${label} ${task.id}`;
+  const purpose = `${label} ${request.id ?? request.plan}`;
   if (form.purpose !== purpose) form.reset();
   Object.assign(form, { purpose, ariaBusy: null });
   form.onsubmit = async (event) => {
     event.preventDefault();
-    const typed = { text: text.value, ...(option && { [option[0]]: tick.checked }) };
+    const typed = { ...(field && { text: text.value }), ...(option && { [option[0]]: tick.checked }) };
     if (!(await send({ ...typed, ...request }, form, refusal)) || form.purpose !== purpose) return;
     form.purpose = null;
     dialog.close();

@@ -2,6 +2,7 @@
 
 import { ask } from "./api.js";
 import { redraw, taskAt } from "./state.js";
+import { waitOf } from "./waits.js";
 
 const MOST_AT_ONCE = 200;
 const wanted = new Set();
@@ -9,9 +10,10 @@ let asking = false;
 
 const stampOf = (task) => `${task.epoch} ${task.event}`;
 
-// `by` and `said` if a person held it, else the `output` that it ended with. Empty until known.
+// `by` and `said` if a person held or rejected it, else the `output` that it ended with, or that it
+// is `landable`. Empty until known.
 export function causeOf(task) {
-  if (task.phase !== "held") return {};
+  if (task.phase !== "held" && !task.traits.rejected) return {};
   if (task.cause?.stamp === stampOf(task)) return task.cause;
   wanted.add(task.seq);
   queueMicrotask(fetchWanted);
@@ -20,10 +22,15 @@ export function causeOf(task) {
 
 // The one line that says most.
 export function reasonOf(task) {
-  const { by, output } = causeOf(task);
+  const { by, said, output } = causeOf(task);
   if (task.traits.release === "answer") return task.traits.question;
-  return by ? `${by}: ${task.note}` : (output?.at(-1)?.trim() ?? task.note);
+  if (by && task.traits.rejected) return `rejected by ${by}${said ? `: ${said}` : ""}`;
+  if (by) return `${by}: ${task.note}`;
+  return output?.at(-1)?.trim() ?? (waitOf(task) || noteOf(task));
 }
+
+// The commands that a hold offers for its work are buttons here.
+export const noteOf = (task) => task.note.replace(/ To accept it: `outlive land .*/, "");
 
 async function fetchWanted() {
   if (asking || !wanted.size) return;

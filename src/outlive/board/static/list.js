@@ -97,7 +97,9 @@ function make({ task, title }) {
 }
 
 export function tickList() {
-  for (const row of list.querySelectorAll(".row:is(.running, .requeued)")) fillRow(row, row.task);
+  for (const row of list.querySelectorAll(".row:is(.running, .requeued), .row:has(.bar)")) {
+    fillRow(row, row.task);
+  }
 }
 
 export const listRow = (seq) => [...list.children].find((row) => row.key === seq);

@@ -1,11 +1,13 @@
 // The page. Changes flow one way: from the server or the reader, into state.js, out to the views.
 //
 //   state, search, address    what is known and chosen, what a search finds, and the address
-//   connection, api, causes   asking the server
-//   header, list, row         the top of the page, the list, and one task as a line
+//   connection, api           asking the server
+//   causes, waits, advice     why a task is held, what it waits for, and what to type
+//   header, notices           the top of the page, and its foot
+//   list, row                 the list, and one task as a line
 //   charts/                   the graph (fold and layout say what is drawn where) and the timeline
-//   task/                     the chosen task: its detail, attempts and log
-//   pages/                    what takes the place of the list and charts: the inbox and so on
+//   task/                     the chosen task: its detail, attempts, log and diff
+//   pages/                    what takes the place of the list and charts: inbox, review, strategies
 //   actions                   the buttons that change something
 //   keys, dom, words          the keyboard, elements, wording
 
@@ -17,7 +19,9 @@ import { $ } from "./dom.js";
 import { drawHeader } from "./header.js";
 import "./keys.js";
 import { drawList, tickList } from "./list.js";
+import { drawNotices } from "./notices.js";
 import { drawInbox } from "./pages/inbox.js";
+import { drawReview } from "./pages/review.js";
 import { drawStrategies } from "./pages/strategies.js";
 import { changes, state } from "./state.js";
 import { drawDetail } from "./task/detail.js";
@@ -32,11 +36,12 @@ function drawTasks(choices) {
   drawGraph({ reveal });
 }
 
-const VIEWS = { tasks: drawTasks, inbox: drawInbox, strategies: drawStrategies };
+const VIEWS = { tasks: drawTasks, inbox: drawInbox, review: drawReview, strategies: drawStrategies };
 
 function draw(choices = {}) {
   if (state.version === null) return;
   drawHeader();
+  drawNotices();
   const empty = !state.tasks.length && state.view === "tasks";
   $("#empty").hidden = !empty || !$("#problem").hidden;
   $("main").hidden = empty;

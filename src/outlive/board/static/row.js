@@ -3,7 +3,7 @@
 import { reasonOf } from "./causes.js";
 import { drawBar, el, setText } from "./dom.js";
 import { choose, now, state } from "./state.js";
-import { progressOf, timing } from "./words.js";
+import { timing } from "./words.js";
 
 const MOST_NOTE = 300;
 
@@ -24,7 +24,6 @@ export function fillRow(row, task) {
   row.onclick = () => choose({ selected: task.seq });
   setText(label, task.label);
   setText(time, timing(task, now()));
-  const sweep = task.items && task.phase !== "held";
-  setText(note, sweep ? progressOf(task.items) : reasonOf(task).slice(0, MOST_NOTE));
+  setText(note, reasonOf(task).slice(0, MOST_NOTE));
   if (task.items) drawBar(row.children[4] ?? row.appendChild(el("i", "bar")), task.items);
 }

@@ -20,6 +20,9 @@ export const state = {
   needy: [], // the held and orphaned tasks of every plan
   spans: new Map(),
   runs: [], // those that are live
+  queues: new Map(), // the landing queues that have tasks in them, by plan
+  full: new Map(), // the limits that allow no more
+  decisions: {}, // each Reject, Land and Sync that is under way, or whose end is unread
   // Chosen by the reader:
   view: "tasks",
   selected: null, // a seq
@@ -68,7 +71,9 @@ export function take(update, show = () => choose({ version: update.version })) {
     if (state.spans.size <= MOST_SPANS) break;
     if (span.ended) state.spans.delete(key);
   }
-  Object.assign(state, { version: update.version, runs: update.runs });
+  const { version, decisions, traffic } = update;
+  const [queues, full] = [traffic.queues, traffic.full].map((by) => new Map(Object.entries(by)));
+  Object.assign(state, { version, decisions, runs: traffic.runs, queues, full });
   show();
 }
 

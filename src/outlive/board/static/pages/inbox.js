@@ -3,9 +3,11 @@
 import { drawActions, makeActions } from "../actions.js";
 import { adviceOn, drawAdvice, stranded } from "../advice.js";
 import { causeOf, reasonOf } from "../causes.js";
-import { $, el, moreButton, setText, sync } from "../dom.js";
-import { choose, everyTask, state } from "../state.js";
-import { number, plural } from "../words.js";
+import { $, el, setText } from "../dom.js";
+import { everyTask, state } from "../state.js";
+import { drawDiff, makeDiff } from "../task/diff.js";
+import { plural } from "../words.js";
+import { drawGroups, fillTop, makeCard } from "./items.js";
 
 // What needs only a word comes first.
 const SECTIONS = {
@@ -21,35 +23,21 @@ export function drawInbox() {
   drawAdvice($("#inbox-advice"), everyTask().filter(stranded).map(adviceOn));
   $("#inbox-empty").hidden = needy.length > 0;
   const titles = Object.keys(SECTIONS);
-  const groups = Map.groupBy(needy, (task) => titles.find((title) => SECTIONS[title](task)));
-  const sections = titles.filter((key) => groups.has(key)).map((key) => ({ key }));
-  sync($("#inbox-items"), sections, makeSection, ({ children: [title, list, more] }, { key }) => {
-    setText(title.lastChild, number(groups.get(key).length));
-    const items = more.first(groups.get(key), drawInbox).map((task) => ({ key: task.id, task }));
-    sync(list, items, makeItem, fillItem);
-  });
-}
-
-function makeSection({ key }) {
-  const more = moreButton(el("button", "more"), 30);
-  return el("section", "", el("h3", "", key, el("span")), el("div"), more);
+  const items = needy.map((task) => ({ key: task.id, task }));
+  const groups = Map.groupBy(items, ({ task }) => titles.find((title) => SECTIONS[title](task)));
+  const how = { most: 30, make: makeItem, fill: fillItem, redraw: drawInbox };
+  drawGroups($("#inbox-items"), titles, groups, how);
 }
 
 function makeItem() {
-  const title = el("h4", "", el("button", "link"));
-  const top = el("header", "", el("i", "mark"), title, el("code"));
   const output = Object.assign(el("pre"), { tabIndex: 0 });
-  const parts = [top, el("p", "reason"), el("p", "soft"), output, el("div"), makeActions()];
-  return Object.assign(el("article", "item", ...parts), { tabIndex: -1 });
+  return makeCard(el("p", "reason"), el("p", "soft"), output, el("div"), makeActions(), makeDiff());
 }
 
 function fillItem(item, { task }) {
-  const [top, reason, aside, output, advice, actions] = item.children;
-  const { output: lines = [] } = causeOf(task);
-  top.className = task.phase;
-  setText(top.querySelector("button"), task.label);
-  top.querySelector("button").onclick = () => choose({ selected: task.seq });
-  setText(top.lastChild, task.name);
+  const [top, reason, aside, output, advice, actions, diff] = item.children;
+  const { output: lines = [], landable } = causeOf(task);
+  fillTop(top, task);
   setText(reason, reasonOf(task));
   const waiting = task.dependents.filter((each) => each.phase !== "done").length;
   const notes = [lines.length && task.note, waiting && `holds up ${plural(waiting, "task")}`];
@@ -58,4 +46,6 @@ function fillItem(item, { task }) {
   setText(output, lines.join("\n"));
   drawAdvice(advice, [adviceOn(task)]);
   drawActions(actions, task);
+  diff.hidden = !landable;
+  drawDiff(diff, task);
 }

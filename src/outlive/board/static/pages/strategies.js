@@ -16,7 +16,8 @@ export function drawStrategies() {
   // A run counts its results by the clock, with no event to say so.
   const { value, error } = evidence({}, Math.floor(Date.now() / REFRESH));
   setText($("#strategies > .refusal"), error ?? "");
-  if (!value || drawn === (drawn = JSON.stringify(value))) return;
+  if (!value || value === drawn) return;
+  drawn = value;
   const { strategies, trial } = value;
   const none = el("p", "soft", "There are no strategies yet. A trial compares agents, models or ",
     "instructions on your own tasks: ", commandLine("outlive strategy --help"));

@@ -3,11 +3,14 @@
 import { drawActions, makeActions } from "../actions.js";
 import { adviceOn, drawAdvice, stranded } from "../advice.js";
 import { remote } from "../api.js";
+import { noteOf, reasonOf } from "../causes.js";
 import { $, el, moreButton, setText, sync } from "../dom.js";
 import { fillRow, makeRow } from "../row.js";
 import { PHASES, choose, everyTask, now, state, taskAt } from "../state.js";
-import { clock, duration, number, progressOf, standingOf, timing } from "../words.js";
+import { waitOf } from "../waits.js";
+import { clock, duration, number, standingOf, timing } from "../words.js";
 import { drawAttempts, followNextAttempt } from "./attempts.js";
+import { drawDiff, makeDiff } from "./diff.js";
 
 const panel = $("#detail");
 const actions = $("#detail-actions").appendChild(makeActions());
@@ -27,8 +30,8 @@ export function drawDetail() {
     panel.scrollTop = 0;
   }
   if (!task) return;
-  // A function's steps and a sweep's pace change with no event of the task's own.
-  const moving = task.items?.running || (task.traits.function && task.phase === "running");
+  // A function's steps change with no event of the task's own.
+  const moving = task.traits.function && task.phase === "running";
   detail = detailOf({ id: task.id }, [task.event, task.phase, moving && Math.floor(now())]).value;
 
   $("#detail-phase").className = `pill ${task.phase}`;
@@ -38,7 +41,8 @@ export function drawDetail() {
   $("#detail-why").className = task.phase;
   setText($("#detail-why"), why(task));
   drawAdvice($("#detail-advice"), [adviceOn(task)]);
-  drawActions(actions, task);
+  const landed = Boolean(detail?.history.at(-1)?.commit);
+  drawActions(actions, task, { landed });
   drawSections($("#detail-above"), [
     prose("Description", detail?.description),
     prose("Messages", detail?.messages.map(message).join("\n\n")),
@@ -46,6 +50,7 @@ export function drawDetail() {
   drawAttempts(task, detail?.history ?? []);
   drawSections($("#detail-below"), [
     prose("Result", detail?.result, "pre"),
+    (landed || detail?.cause.landable) && diff(task),
     prose("Arguments", detail?.arguments, "pre"),
     detail?.step_count && steps(detail),
     prose("Checkpoint", detail?.checkpoint, "pre"),
@@ -63,18 +68,18 @@ function why(task) {
   switch (task.phase) {
     case "held":
       if (by) return `Held by ${by}: ${task.note}`;
-      return [output.at(-1)?.trim(), task.note].filter(Boolean).join("\n");
+      return [output.at(-1)?.trim(), noteOf(task)].filter(Boolean).join("\n");
     case "requeued":
+      if (waitOf(task)) return waitOf(task);
       if (time === "due" && stranded(task)) return task.note;
       return `${task.note}${task.note && "; "}the next attempt is ${time}`;
     case "running":
-      return `${task.note}${time && `, for ${time}`}`;
+      return task.traits.landing ? waitOf(task) : `${task.note}${time && `, for ${time}`}`;
     case "done":
+      if (task.traits.rejected) return reasonOf(task);
       return by && said !== "skipped" ? `${task.note}: ${said}` : task.note;
     default:
-      if (!task.items) return task.note;
-      if (!detail?.seconds_left) return progressOf(task.items);
-      return `${progressOf(task.items)}; about ${duration(detail.seconds_left, 0)} left`;
+      return reasonOf(task);
   }
 }
 
@@ -94,6 +99,8 @@ function prose(key, text, tag = "p") {
   const make = () => Object.assign(el(tag), { tabIndex: 0 }); // so that keys can scroll it
   return text && { key, make, fill: (body) => setText(body, text) };
 }
+
+const diff = (task) => ({ key: "Diff", make: makeDiff, fill: (box) => drawDiff(box, task) });
 
 // A section that lists some things, a part at a time.
 function listing(key, things, makeOne, fillOne, aside = number(things.length)) {
