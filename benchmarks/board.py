@@ -1,12 +1,13 @@
-"""How soon the board is usable, how soon it shows a change, and what it costs a writer.
+"""How soon the board and its review are usable, how soon a change shows, and what a writer pays.
 
-    python benchmarks/board.py [--tasks 10000] [--store sqlite]
+    python benchmarks/board.py [--tasks 10000] [--store sqlite] [--only review]
 
 It needs Chromium and the `test` extra.
 """
 
 import argparse
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -15,7 +16,7 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from harness import OUTLIVE, fill, report, scratch
+from harness import OUTLIVE, ROUNDS, fill, report, scratch, seconds
 
 import outlive
 
@@ -44,7 +45,7 @@ PAUSABLE = """() => {
 
 
 @contextmanager
-def board(browser, folder):
+def board(browser, folder, place="", sign=(".card", "")):
     """An open page, and the seconds that the server and then the page took to get there."""
     page = browser.new_page(viewport={"width": 1440, "height": 860})
     started = time.time()
@@ -53,8 +54,8 @@ def board(browser, folder):
         try:
             url = json.loads(server.stdout.readline())["url"]
             serving = time.time()
-            page.goto(url)
-            yield page, serving - started, page.evaluate(PAINTED, [".card", ""]) - serving
+            page.goto(f"{url}#{place}")
+            yield page, serving - started, page.evaluate(PAINTED, sign) - serving
         finally:
             page.close()
             server.terminate()
@@ -104,16 +105,59 @@ def measure(browser, shape, size, store):
     report(f"{name}: writer's rate, of unwatched", 100 * watched / alone, "%")
 
 
+def land_a_night(folder, store, tasks, lines):
+    """A real run, in which each task lands a file. The first one's has `lines` lines."""
+    line = "value_%g = compute(rows, offset, limit)  # a line of usual length"
+    (folder / "plan.toml").write_text(
+        "".join(
+            f'[[task]]\nkey = "t{n}"\n'
+            f"command = \"seq -f '{line}' {40 if n else lines} >t{n}.py; echo Wrote t{n}.py\"\n"
+            for n in range(tasks)
+        )
+    )
+    git = ["git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for command in (
+        [*git, "init", "-q"],
+        [*git, "commit", "-q", "--allow-empty", "-m", "Begin"],
+        [OUTLIVE, "run", "plan.toml", "--worktrees", "--store", store],
+    ):
+        seconds(command, folder, os.environ | {"XDG_STATE_HOME": str(folder.parent / "state")})
+
+
+def measure_review(browser, store, tasks=100, lines=10_000):
+    """From asking for the page, until every task shows and then the large diff is unfolded."""
+    with scratch() as parent:
+        (folder := parent / "night").mkdir()
+        (folder / "outlive.toml").touch()
+        land_a_night(folder, store, tasks, lines)
+        last_card = f"#review-items .item:nth-child({tasks})", ""
+        rounds = []
+        for _ in range(ROUNDS):
+            with board(browser, folder, "view=review", last_card) as (page, _, listed):
+                started = time.time()
+                page.evaluate("document.querySelector('.diff').open = true")
+                diff = page.evaluate(PAINTED, [".diff .lines:last-child", f"_{lines} "]) - started
+                rounds.append((listed, diff, listed + diff))
+    listed, diff, both = map(statistics.median, zip(*rounds, strict=True))
+    name = f"board, {store}, review of {tasks} tasks"
+    report(f"{name}: all are listed", listed, "s")
+    report(f"{name}: {lines:,}-line diff unfolds", diff, "s")
+    report(f"{name}: usable, with that diff", both, "s", at_most=1)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tasks", type=int, default=10_000)
     parser.add_argument("--store", choices=["files", "sqlite"], action="append")
+    parser.add_argument("--only", choices=["review", "graph"])
     options = parser.parse_args()
     if not find_chromium():
         sys.exit("This benchmark needs Chromium on the PATH.")
     with chromium() as browser:
         for store in options.store or ["sqlite", "files"]:
-            for shape in SHAPES:
+            if options.only != "graph":
+                measure_review(browser, store)
+            for shape in SHAPES if options.only != "review" else ():
                 measure(browser, shape, options.tasks, store)
 
 

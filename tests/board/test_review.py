@@ -34,7 +34,7 @@ def project(cli, tmp_path):
 
 def reports(script, summary, cost):
     """An agent that does its job, and gives a reason if it is asked for one."""
-    first = f"{script}; report --result {shlex.quote(summary)}"
+    first = f"{script}; report --result {shlex.quote(json.dumps(summary))}"
     cost = f'"total_cost_usd":{cost}'
     reason = '{"type":"result","result":"It was in the way."}'
     return f"begin\nif [ $n = 1 ]; then {first}; end '{cost}'; else echo '{reason}'; fi"
