@@ -99,13 +99,18 @@ def test_a_sweep_is_one_row_and_one_group(cli, workspace, serve, visit):
 def test_a_sweep_shows_its_time_left_and_the_limit_that_it_waits_for(cli, workspace, serve, visit):
     work = "while [ $OUTLIVE_ITEM != a ]; do sleep 0.1; done"
     uses = {"command": work, "uses": ["gpu"]}
-    plan = write_plan(workspace, score={"for_each": list("abcd"), **uses}, train=uses | {"priority": -1})
+    plan = write_plan(
+        workspace, score={"for_each": list("abcd"), **uses}, train=uses | {"priority": -1}
+    )
     (workspace / "outlive.toml").write_text("[limits]\ngpu = 1\n")
     cli.start("run", plan)
     page = visit(serve())
     limit = r"waits for the limit gpu \(1 at once\)"
     expect(page.locator("#list small")).to_have_text(
-        [re.compile(rf"^1 of 4 items done, 1 running; {limit}; about \d+ s left$"), re.compile(limit)]
+        [
+            re.compile(rf"^1 of 4 items done, 1 running; {limit}; about \d+ s left$"),
+            re.compile(limit),
+        ]
     )
 
 

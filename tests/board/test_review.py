@@ -12,7 +12,7 @@ from support import wait_until
 from support.board import accessibility_faults, button, item
 from support.coding import Project, works
 from support.graphs import only
-from support.runs import finish, shown
+from support.runs import finish
 
 pytestmark = only("sqlite")
 
@@ -55,8 +55,9 @@ def test_a_night_is_read_landed_and_merged(project, serve, visit):
     )
     project.run(status=1)
     page = visit(serve(), "view=review", width=390)
-    expect(page.locator("#review-items h3")).to_have_text(["Needs you1", "Flagged1", "Done1"])
-    totals = "1 needs you, 1 flagged, 1 done. $1.75 spent."
+    expect(page.locator("#review-items h3")).to_have_text(["Flagged2", "Done1"])
+    expect(page.locator("#review h4")).to_have_text(["build", "tidy", "parser"])
+    totals = "2 flagged, 1 done. $1.75 spent."
     expect(page.locator("#review-totals")).to_have_text(totals)
     expect(item(page, "tidy").locator(".flag")).to_have_text(
         re.compile("^Tests changed: .*test_old.py.*Its reason: It was in the way.$")
@@ -98,8 +99,8 @@ def test_a_night_is_read_landed_and_merged(project, serve, visit):
 
 
 def test_work_is_rejected_and_done_again(project, live, serve, visit):
-    on_top = {"script": works("echo b >b"), "blocked_by": ["a"]}
-    project.plan(a=works("echo $n >a"), b=on_top)
+    on_top = {"command": "echo b >b", "blocked_by": ["a"]}
+    project.plan(a=works("echo $n >a"), b=on_top, c={"command": "echo c >c"})
     project.run()
     board = serve("--as", "ada")
     page = visit(board, "view=review")
@@ -117,18 +118,18 @@ def test_work_is_rejected_and_done_again(project, live, serve, visit):
     wait_until((project.stage / "checking").exists)
     board.process.send_signal(signal.SIGINT)
     assert finish(board.process) == ""
-    assert project.landed() == ["a", "b"]
+    assert sorted(project.landed()) == ["a", "b", "c"]
     (project.stage / "slow").unlink()
     page = visit(serve("--as", "ada"), "view=review")
     confirm(page, item(page, "a"), "Reject")
     expect(page.locator(".notice.done")).to_contain_text("Rejected plan/a, plan/b, and reverted")
-    expect(page.locator("#review-items h3")).to_have_text(["Rejected2"])
+    expect(page.locator("#review-items h3")).to_have_text(["Done1", "Rejected2"])
     expect(item(page, "a").locator(".reason")).to_have_text("rejected by ada: too slow")
-    assert project.files() == {"check.sh", "test_old.py"}
+    assert project.files() == {"c", "check.sh", "test_old.py"}
 
     confirm(page, item(page, "a"), "Redo", "Use a table")
     project.cli(*page.locator("#review-advice code").text_content().split()[1:])
-    expect(page.locator("#review-items h3")).to_have_text(["Done1", "Rejected2"])
+    expect(page.locator("#review-items h3")).to_have_text(["Done2", "Rejected2"])
     assert ("Use a table" in project.noted("a.2.prompt"), project.read("a")) == (True, "2")
 
 

@@ -21,7 +21,17 @@ _LAST_BYTES = 8000
 _LAST_LINES = 8
 _MOST_LINE = 500
 _MOST_STEPS = 1000
-_ATTEMPT_FACTS = ("worker", "host", "profile", "reason", "not_before", "cost", "tokens", "commit")
+_ATTEMPT_FACTS = (
+    "worker",
+    "host",
+    "profile",
+    "reason",
+    "not_before",
+    "cost",
+    "tokens",
+    "commit",
+    "worktree",
+)
 
 
 class Cause(Struct, frozen=True):

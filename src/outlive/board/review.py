@@ -23,7 +23,7 @@ class Work(Struct, frozen=True):
     attempts: int
     seconds: float
     cost: float | None
-    worktree: str | None
+    unlanded: bool  # it has a worktree
     files: list[str]  # the first few
     file_count: int
     added: int
@@ -45,7 +45,7 @@ def _work(task: TaskReview) -> Work:
         task.attempts,
         task.seconds,
         task.cost,
-        task.worktree,
+        task.worktree is not None,
         task.files[:_MOST_FILES],
         len(task.files),
         sum(added for added, _ in task.lines.values()),

@@ -50,7 +50,8 @@ def row_of(entry: Entry, event: int, seqs: Mapping[str, int]) -> Row:
     blockers = tuple([seqs[id_] for id_ in spec.blocked_by if id_ in seqs])
     note, moment = _standing(entry)
     traits = Traits(
-        spec.runner in ("command", "gated", "chore") or (spec.runner == "anyone" and bool(spec.plan)),
+        spec.runner in ("command", "gated", "chore")
+        or (spec.runner == "anyone" and bool(spec.plan)),
         state.hold_kind,
         _release(entry.record) if entry.phase == "held" else None,
         state.question,

@@ -21,7 +21,9 @@ _USUAL_PORTS = range(20_000, 26_000)  # below those that systems hand out as fre
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, feed: Feed, decisions: Decisions, ready: Callable[[], None]) -> None:
+    def __init__(
+        self, config: uvicorn.Config, feed: Feed, decisions: Decisions, ready: Callable[[], None]
+    ) -> None:
         super().__init__(config)
         self._feed, self._decisions, self._ready = feed, decisions, ready
 

@@ -30,7 +30,7 @@ export function reasonOf(task) {
 }
 
 // The commands that a hold offers for its work are buttons here.
-export const noteOf = (task) => task.note.replace(/ To accept it: `outlive land .*/, "");
+export const noteOf = (task) => task.note.replace(/^(.*) To accept it: `outlive land .*/, "$1");
 
 async function fetchWanted() {
   if (asking || !wanted.size) return;

@@ -3,7 +3,7 @@
 import { drawActions, drawSyncButton, makeActions } from "../actions.js";
 import { adviceOn, commandLine, drawAdvice, stranded } from "../advice.js";
 import { remote } from "../api.js";
-import { reasonOf } from "../causes.js";
+import { causeOf, reasonOf } from "../causes.js";
 import { $, el, setText, sync } from "../dom.js";
 import { state } from "../state.js";
 import { drawDiff, makeDiff } from "../task/diff.js";
@@ -13,8 +13,8 @@ import { drawGroups, fillTop, makeCard } from "./items.js";
 const RECHECK = 3000; // a person merges with git, and no event says so
 const SMALL_DIFF = 200; // a flagged one of up to this many lines starts unfolded
 const GROUPS = {
-  needs_you: "Needs you",
   flagged: "Flagged",
+  needs_you: "Held",
   landing: "In the landing queue",
   done: "Done",
   rejected: "Rejected",
@@ -38,10 +38,9 @@ export function drawReview() {
   const { value, error } = workOf({ plan: state.plan }, [state.version, JSON.stringify(branches)]);
   setText($("#review-title"), state.plan ? `Review of ${state.plan}` : "Review");
   setText($("#review > .refusal"), error || "");
-  const groups = Map.groupBy(itemsOf(value ?? []), ({ task, work }) => {
-    return GROUPS[task.traits.landing ? "landing" : work.group];
-  });
-  setText($("#review-totals"), value ? totalsOf(value) : "Reading…");
+  const items = itemsOf(value ?? []);
+  setText($("#review-totals"), value ? totalsOf(items) : "Reading…");
+  const groups = Map.groupBy(items.filter((item) => !item.inSweep), titleOf);
   const how = { most: 100, make: makeItem, fill: fillItem, redraw: drawReview };
   drawGroups($("#review-items"), Object.values(GROUPS), groups, how);
   drawAdvice($("#review-advice"), state.tasks.filter(stranded).map(adviceOn));
@@ -61,37 +60,39 @@ function drawUnfold() {
 
 const diffs = (selector) => $("#review-items").querySelectorAll(selector);
 
+function titleOf({ task, work: { group, flags } }) {
+  if (task.traits.landing) return GROUPS.landing;
+  return GROUPS[group === "needs_you" && flags.length ? "flagged" : group];
+}
+
 // A sweep has one card for all of its items that there is nothing to say of.
 function itemsOf(works) {
   const tasks = new Map(state.tasks.map((task) => [task.id, task]));
-  const items = new Map();
-  for (const work of works) {
+  const items = works.filter(({ id }) => tasks.has(id)).map((work) => {
     const task = tasks.get(work.id);
-    if (!task) continue;
-    if (!task.sweep || work.file_count || !["done", "unfinished"].includes(work.group)) {
-      items.set(task.id, { key: task.id, task, work });
-      continue;
-    }
-    const { id, phase } = task.sweep;
-    const group = phase === "done" ? "done" : "unfinished";
-    const cost = (items.get(id)?.work.cost ?? 0) + (work.cost ?? 0);
-    items.set(id, { key: id, task: task.sweep, work: { group, cost, flags: [] } });
-  }
-  return [...items.values()].sort((a, b) => b.work.flags.length - a.work.flags.length);
+    const quiet = !work.file_count && ["done", "unfinished"].includes(work.group);
+    return { key: task.id, task, work, inSweep: quiet && task.sweep };
+  });
+  const bySweep = Map.groupBy(items.filter((item) => item.inSweep), (item) => item.inSweep);
+  const sweeps = [...bySweep].map(([task, its]) => {
+    const group = task.phase === "done" ? "done" : "unfinished";
+    return { key: task.id, task, work: { group, cost: costOf(its), flags: [] }, isSweep: true };
+  });
+  return [...items, ...sweeps];
 }
 
-function totalsOf(works) {
-  if (!works.length) return "No task has been started, so there is nothing to review.";
-  const groups = Map.groupBy(works, (work) => work.group);
-  const counts = Object.keys(GROUPS).filter((key) => groups.has(key)).map((key) => {
-    const { length } = groups.get(key);
-    const words = key === "needs_you" && length > 1 ? "need you" : GROUPS[key].toLowerCase();
-    return `${number(length)} ${words}`;
-  });
-  const started = new Set(works.map((work) => work.id));
-  const waiting = state.tasks.filter((t) => !(started.has(t.id) || t.items || t.phase === "done"));
+const costOf = (items) => items.reduce((sum, { work }) => sum + (work.cost ?? 0), 0);
+
+function totalsOf(cards) {
+  const items = cards.filter((item) => !item.isSweep);
+  if (!items.length) return "No task has been started, so there is nothing to review.";
+  const groups = Map.groupBy(items, titleOf);
+  const titles = Object.values(GROUPS).filter((title) => groups.has(title));
+  const counts = titles.map((title) => `${number(groups.get(title).length)} ${title.toLowerCase()}`);
+  const started = new Set(items.map((item) => item.task));
+  const waiting = state.tasks.filter((t) => !(started.has(t) || t.items || t.phase === "done"));
   if (waiting.length) counts.push(`${number(waiting.length)} not started`);
-  const cost = works.reduce((sum, work) => sum + (work.cost ?? 0), 0);
+  const cost = costOf(items);
   return `${counts.join(", ")}.${cost ? ` ${dollars(cost)} spent.` : ""}`;
 }
 
@@ -107,8 +108,9 @@ function fillItem(item, { task, work }) {
   const facts = [
     work.cost && dollars(work.cost),
     work.attempts && `${plural(work.attempts, "attempt")}, ${duration(work.seconds)}`,
-    work.commit && `commit ${work.commit.slice(0, 8)}${work.merged ? ", merged" : ""}`,
-    work.worktree && task.phase === "held" && `its work is in ${work.worktree}`,
+    work.commit && `commit ${work.commit.slice(0, 8)}`,
+    work.commit && work.merged && !task.traits.rejected && "merged",
+    causeOf(task).output?.length && task.note.split("\n")[0],
   ];
   setText(figures, facts.filter(Boolean).join(" · "));
   const found = work.flags.map((flag) => ({ key: JSON.stringify(flag), ...flag }));
@@ -117,7 +119,7 @@ function fillItem(item, { task, work }) {
   setText(reason, work.flags.some(({ detail }) => why.startsWith(detail)) ? "" : why);
   setText(summary, work.summary ?? "");
   drawActions(actions, task, { landed: Boolean(work.commit) });
-  diff.hidden = !work.file_count && !work.worktree;
+  diff.hidden = !work.file_count && !work.unlanded;
   drawDiff(diff, task, work);
 }
 

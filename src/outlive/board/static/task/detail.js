@@ -140,6 +140,7 @@ function drawFacts(list, task) {
     command: detail.command,
     verify: detail.verify,
     agent: history.at(-1)?.profile,
+    worktree: task.phase === "held" && history.at(-1)?.worktree,
     host: history.at(-1)?.host,
     model: detail.model,
     uses: detail.uses.join(", "),
