@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from support import wait_until
 from support.board import accessibility_faults, button, item
-from support.coding import Project, works
+from support.coding import AFTER_A_LANDS, Project, works
 from support.graphs import only
 from support.runs import finish
 
@@ -100,7 +100,7 @@ def test_a_night_is_read_landed_and_merged(project, serve, visit):
 
 def test_work_is_rejected_and_done_again(project, live, serve, visit):
     on_top = {"command": "echo b >b", "blocked_by": ["a"]}
-    project.plan(a=works("echo $n >a"), b=on_top, c={"command": "echo c >c"})
+    project.plan(a=works("echo $n >a"), b=on_top, c={"command": f"{AFTER_A_LANDS}; echo c >c"})
     project.run()
     board = serve("--as", "ada")
     page = visit(board, "view=review")

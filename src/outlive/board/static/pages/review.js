@@ -30,12 +30,15 @@ const FLAGS = {
 
 const workOf = remote("review", drawReview);
 const branchesOf = remote("branches", drawReview);
+const known = { branches: undefined, moves: 0 }; // when a branch moves, tasks may have been merged
 
 export function drawReview() {
   if (state.view !== "review") return;
   const stamp = [JSON.stringify(state.decisions), Math.floor(Date.now() / RECHECK)];
   const branches = branchesOf({}, stamp).value;
-  const { value, error } = workOf({ plan: state.plan }, [state.version, JSON.stringify(branches)]);
+  if (known.branches && branches !== known.branches) known.moves++;
+  known.branches = branches;
+  const { value, error } = workOf({ plan: state.plan }, [state.version, known.moves]);
   setText($("#review-title"), state.plan ? `Review of ${state.plan}` : "Review");
   setText($("#review > .refusal"), error || "");
   const items = itemsOf(value ?? []);

@@ -22,9 +22,9 @@ const watcher = new IntersectionObserver(
 export function makeDiff(open = false) {
   const title = el("summary", "", el("span", "added"), el("span", "removed"), el("span"));
   const box = el("details", "diff", title, el("div", "", el("p", "soft", "Reading…")));
-  Object.assign(box, { open, openings: 0, diffOf: remote("diff", () => load(box)) });
+  Object.assign(box, { open, foldings: 0, diffOf: remote("diff", () => load(box)) });
   box.ontoggle = () => {
-    box.openings++; // a person may have mended the worktree since
+    if (!box.open) box.foldings++; // a person may mend the worktree before the next look
     load(box);
   };
   watcher.observe(box);
@@ -49,7 +49,7 @@ function filesOf({ files, file_count: count }) {
 function load(box) {
   if (!box.open || !box.near) return;
   const { id, epoch, phase } = box.task;
-  const { value, error } = box.diffOf({ id }, [epoch, phase, box.openings]);
+  const { value, error } = box.diffOf({ id }, [epoch, phase, box.foldings]);
   const found = error || value;
   if (!found || found === box.drawn) return;
   box.drawn = found;
