@@ -10,6 +10,8 @@ from msgspec.structs import asdict, replace
 from outlive.cli.call import Call, command
 from outlive.cli.review_markdown import review_markdown, task_markdown
 from outlive.cli.review_text import Screen
+from outlive.cli.status import carry_on_lines
+from outlive.cli.text import plural
 from outlive.landing import review
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
@@ -59,6 +61,9 @@ def review_command(call: Call, task: str | None, plan: str | None, style: str, w
         shown = replace(found, tasks=news)
         if style == "markdown":
             return review_markdown(shown)
-        return screen.review(shown, left_out=len(found.tasks) - len(news))
+        notes = list(carry_on_lines(call))
+        if left_out := len(found.tasks) - len(news):
+            notes.insert(0, f"Not shown: {plural(left_out, 'merged task')}. --all shows them.")
+        return screen.review(shown, notes)
 
     call.answer(found, lines)

@@ -29,7 +29,8 @@ class Screen:
         self._width = min(max(width, _NARROWEST), _WIDEST)
         self._prefix, self._margin = "", ""
 
-    def review(self, found: Review, left_out: int) -> Iterable[str]:
+    def review(self, found: Review, notes: list[str]) -> Iterable[str]:
+        """The `notes` go below the tasks."""
         if not found.tasks:
             return ["No task has been started, so there is nothing to review."]
         plans = {task.plan for task in found.tasks}
@@ -42,9 +43,7 @@ class Screen:
         head = [
             click.style(line, bold=True) for line in self._wrap(_totals(plan, groups, found), "")
         ]
-        foot = list(merge_lines(found.branches, reviewed=True))
-        if left_out:
-            foot.insert(0, f"\nNot shown: {plural(left_out, 'merged task')}. --all shows them.")
+        foot = [*([""] if notes else []), *notes, *merge_lines(found.branches, reviewed=True)]
         room = self._height and self._height - len("\n".join(head + foot).splitlines()) - 2
         with self._graph.snapshot():
             return [*head, *self._groups(groups, room), *foot]

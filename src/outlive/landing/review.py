@@ -20,8 +20,8 @@ from outlive.landing.git import read_git
 from outlive.landing.state_files import StateFiles
 from outlive.landing.worktree import find_worktree, name_for
 from outlive.model.events import AttemptRecord, attempts_in
-from outlive.model.state import HoldKind
-from outlive.model.task import Spec
+from outlive.model.state import HoldKind, Record
+from outlive.model.task import Chore, Spec
 from outlive.store.finding import git_folder_of
 from outlive.store.records.coding import Usage
 from outlive.store.records.landing import BASES, QUEUES, UNLANDED, Flag, FlagName, QueueState
@@ -66,7 +66,7 @@ class Unmerged(Struct, frozen=True):
     commits: int
     merge: str  # the command that merges it
     behind: int  # commits of the base that it lacks
-    conflicts: bool  # with those, so it needs `outlive sync` first
+    conflicts: bool  # with those, in git or in the check, so it needs `outlive sync` first
 
 
 class Review(Struct, frozen=True):
@@ -153,7 +153,10 @@ def unmerged(
         behind = int(read_git(folder, "rev-list", "--count", f"{ref}..{into}", "--") or 0)
         if behind and _was_squashed(folder, ref, into):
             continue
-        conflicts = behind > 0 and read_git(folder, "merge-tree", "--write-tree", into, ref) is None
+        conflicts = behind > 0 and (
+            bool(graph.session.run("read", unfinished_chores, plan, "mend"))
+            or read_git(folder, "merge-tree", "--write-tree", into, ref) is None
+        )
         switch = f"git switch {shlex.quote(base)} && " if base and base != current else ""
         merge = f"{switch}git merge {shlex.quote(branch)}"
         found.append(Unmerged(plan, branch, base, commits, merge, behind, conflicts))
@@ -165,6 +168,11 @@ def commits_to_merge(folder: str, ref: str, into: str) -> int:
     count = int(read_git(folder, "rev-list", "--count", f"{into}..{ref}", "--") or 0)
     merged = count and read_git(folder, "merge-tree", "--write-tree", into, ref)
     return 0 if merged and merged == read_git(folder, "rev-parse", f"{into}^{{tree}}") else count
+
+
+def unfinished_chores(tx: Tx, plan: str | None, kind: Chore) -> list[Record]:
+    records = tx.ledger.page(("ready", "leased", "requeued", "held"), plan=plan or "")
+    return [each for each in records if each.spec.chore == kind]
 
 
 def queue_states(tx: Tx) -> dict[str, QueueState]:

@@ -114,9 +114,9 @@ def sync(graph: Graph, plan: str | None = None, *, caller: Caller = _HERE) -> De
 
     def order(tx: Tx) -> Spec:
         graph.check_person(tx)
-        if begun := _unfinished_chores(tx, plan, "mend"):
+        if begun := review.unfinished_chores(tx, plan, "mend"):
             return begun[0].spec
-        if begun := _unfinished_chores(tx, plan, "sync"):
+        if begun := review.unfinished_chores(tx, plan, "sync"):
             return _take_up(tx, begun[0], caller.by)
         return _add(tx, plan, "sync", f"Merge {base} into {branch}", caller.by)
 
@@ -131,7 +131,7 @@ def sync(graph: Graph, plan: str | None = None, *, caller: Caller = _HERE) -> De
 
 def _order_revert(tx: Tx, task: Record, why: str, downstream: bool, by: str) -> Spec:
     spec = task.spec
-    for begun in _unfinished_chores(tx, spec.plan, "reject"):
+    for begun in review.unfinished_chores(tx, spec.plan, "reject"):
         if spec.id in _revert_in(begun.spec).tasks:
             return _take_up(tx, begun, by)
     _check_can_reject(tx, task)
@@ -222,11 +222,6 @@ def _plan_with_a_branch(graph: Graph, plan: str | None) -> tuple[str | None, str
     if len(names) > 1:
         raise InvalidArguments(f"say which plan, with --plan: {listed([repr(n) for n in names])}")
     return names[0] or None, bases.get(names[0]) or "HEAD"
-
-
-def _unfinished_chores(tx: Tx, plan: str | None, kind: Chore) -> list[Record]:
-    records = tx.ledger.page(("ready", "leased", "requeued", "held"), plan=plan or "")
-    return [each for each in records if each.spec.chore == kind]
 
 
 def _take_up(tx: Tx, chore: Record, by: str) -> Spec:
