@@ -1,5 +1,7 @@
 """What a command leaves running gets a moment to finish."""
 
+import sys
+
 import pytest
 
 from support import is_gone
@@ -14,6 +16,15 @@ def test_a_filter_gets_a_moment_to_finish_and_a_daemon_is_named_as_killed(cli, w
     assert words(workspace / "sorted") == ["a", "b"]
     assert "left running" in cli("logs", "daemon").stdout
     assert "left running" not in cli("logs", "filtered").stdout
+
+
+@one_store
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells whose input has ended")
+def test_a_command_is_not_done_while_a_filter_is_still_writing_its_output(cli, workspace):
+    (workspace / "outlive.toml").write_text("[run]\ngrace = 0.01")  # the moment is no longer
+    slow = "echo whole | tee >(sleep 0.3; cat > out); tail -f /dev/null | cat &"
+    cli("run", write_plan(workspace, slow=slow))
+    assert words(workspace / "out") == ["whole"]
 
 
 @one_store

@@ -25,7 +25,8 @@ class Command:
 
     def work(self, attempt: Attempt, folder: str) -> Outcome:
         if command := attempt.spec.command:
-            what, exit = "its command", attempt.job.run(self._settings.script(command), cwd=folder)
+            argv = self._settings.script(command)
+            what, exit = "its command", attempt.job.run(argv, cwd=folder, drains=True)
         elif not self._agent:  # as under `outlive land`, if the task is edited meanwhile
             raise Halt("the task needs an agent again, which `outlive run` gives it")
         else:

@@ -91,11 +91,13 @@ class Job:
         timed: bool = True,
         on_output: Callable[[bytes], object] | None = None,
         logged: bool = True,
+        drains: bool = False,
     ) -> Exit:
         """Run a process. When this returns or raises Cancelled, all that it started is gone.
 
         A chore of Outlive's own is not `timed`. `on_output` gets all of standard output, in place
-        of the log. The output of a process that is not `logged` is not masked either.
+        of the log. The output of a process that is not `logged` is not masked either. One that
+        `drains` has succeeded only when the filters that it wrote to have ended too.
         """
         timeout, idle = (self.timeout, idle or self.idle) if timed else (None, idle)
         data = stdin.encode(errors="surrogateescape") if isinstance(stdin, str) else stdin
@@ -109,6 +111,7 @@ class Job:
             "timeout": timeout,
             "idle": idle,
             "chore": not timed,
+            "drains": drains,
         }
         self._send("run", request)
         code, cause, cut, *texts = self._await_exit(on_output)

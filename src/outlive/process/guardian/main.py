@@ -242,6 +242,7 @@ class GuardedJob:
         timeout: float | None,
         idle: float | None,
         chore: bool,
+        drains: bool,
     ) -> tuple[int, str, bool, bytes, bytes, bytes]:
         """The exit code, the cause if this guardian ended it, and what `_Output.ends` gives."""
         opened: list[int] = []
@@ -265,7 +266,7 @@ class GuardedJob:
             self._fence.record(pid)
             # The writing ends stay open here: only the death of the tree ends its output.
             output = _Output(self._guardian, self.log if logged else None, out, err, forward)
-            cause = self._watch(tree, output, timeout, idle, 0 if chore else STRAGGLE)
+            cause = self._watch(tree, output, timeout, idle, 0 if chore else STRAGGLE, drains)
             stragglers = not cause and tree.reap()
             tree.kill()
             self._tree = None
@@ -296,18 +297,23 @@ class GuardedJob:
         timeout: float | None,
         idle: float | None,
         straggle: float,
+        drains: bool,
     ) -> str:
         heard = checked = time.monotonic()
         started = heard - self._spent
-        cause, kill_at = "", None
+        cause, kill_at, has_told = "", None, False
         while True:
             anyone_left = tree.reap()
             now = time.monotonic()
             if timeout:
                 self._spent = now - started
             # The root's end leaves the rest a moment, or after a request to stop, their grace.
-            if tree.code is not None and not cause:
-                kill_at = kill_at or now + (min(straggle, self._grace) if tree.ended_well else 0)
+            if tree.code is not None and not cause and kill_at is None:
+                if not (drains and anyone_left and tree.code == 0 and tree.is_draining()):
+                    kill_at = now + (min(straggle, self._grace) if tree.ended_well else 0)
+                elif not has_told:
+                    self.log.write(b"outlive: waiting for a process that reads what it wrote\n")
+                    has_told = True
             killed = self._order == "killed"
             if not anyone_left or (kill_at is not None and (killed or now >= kill_at)):
                 return cause

@@ -6,6 +6,7 @@ obeys the same variable, in store/system.py, which a guardian cannot import.
 """
 
 import os
+import select
 import sys
 lazy import ctypes
 
@@ -23,6 +24,23 @@ def adopt_orphans() -> None:
     """On Linux, a descendant whose parent dies becomes this process's child, and cannot escape."""
     if ADOPTS_ORPHANS:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def has_ended_input(pid: int) -> bool:
+    """Whether its standard input is a pipe that nobody can write to. Only Linux tells."""
+    path = f"/proc/{pid}/fd/0"
+    try:
+        if _AS_MACOS or not os.readlink(path).startswith("pipe:"):
+            return False
+        fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    try:
+        hang_up = select.poll()
+        hang_up.register(fd, 0)
+        return bool(hang_up.poll(0))
+    finally:
+        os.close(fd)
 
 
 def environment(process: Process) -> dict[str, str]:

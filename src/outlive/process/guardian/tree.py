@@ -8,6 +8,7 @@ lazy import psutil
 lazy from psutil import Process
 
 from .family import Family, signal_each
+from .system import has_ended_input
 
 
 class Tree:
@@ -40,6 +41,10 @@ class Tree:
                 return True
             if pid == self.pid:
                 self.code = os.waitstatus_to_exitcode(status)
+
+    def is_draining(self) -> bool:
+        """Whether a process is still at work on input that has ended, as in `tee >(xz > file)`."""
+        return any(has_ended_input(process.pid) for process in self._members())
 
     def send(self, number: int) -> None:
         """Signal each process once."""
