@@ -183,6 +183,8 @@ def _outdate(tx: Tx, was: Spec, record: Record, actor: str) -> Record:
         why = f"its {' and '.join(changed)} changed"
     elif state.waiting:
         why = "it was given an unfinished blocker"
+    elif not set(spec.blocked_by) <= set(was.blocked_by):
+        why = "it was given a blocker, whose work it has not seen"
     elif (was.runner, was.milestone) != (spec.runner, spec.milestone):
         why = "it became another kind of task"
     else:
