@@ -70,9 +70,10 @@ class Branch:
                 return self.tip(git)
 
     def tip(self, git: Git) -> str:
+        """One that was deleted, as after a merge, begins again just as it would in the next run."""
         tip = self.find_tip(git)
         if tip is None:
-            raise failure("rev-parse", git.ask("rev-parse", "--verify", self._ref), "deferred")
+            return self.begin(git, self.base_tip(git))
         if self.remote:
             self._follow(git, tip)
         return tip

@@ -77,6 +77,13 @@ def merge(git: Git, change: Change, onto: str, *, has_base: bool | None = None) 
     return Merged(tree, tuple(path for path in stages if path not in joined))
 
 
+def is_in(git: Git, commit: str, tip: str) -> bool:
+    """Whether `tip` has what a commit did: by ancestry, or else by content, as after a squash."""
+    if git.contains(tip, commit):
+        return True
+    return merge(git, Change(commit, f"{commit}^"), tip) == Merged(git.tree_of(tip))
+
+
 def _join_lines(landed: list[bytes], base: list[bytes], own: list[bytes]) -> list[bytes] | None:
     """One conflict in a changelog. None if a side rewrote a line: an agent must settle that."""
     if not base:

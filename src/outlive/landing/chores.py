@@ -1,5 +1,7 @@
 """The tasks that `reject` and `sync` add. They need no worktree: git makes their commits."""
 
+import shlex
+
 from msgspec import json
 
 from outlive.attempt import Attempt
@@ -28,7 +30,8 @@ def revert(attempt: Attempt, landing: Landing) -> Outcome:
     else:
         progress.finish(None, landing.branch.name)
         tip = landing.branch.tip(git)
-        undone = _undo(git, tip, attempt.graph.session.run("read", _commits, order))
+        commits = attempt.graph.session.run("read", _commits, order)
+        undone = _copied_to_base(attempt, git, landing, commits) or _undo(git, tip, commits)
         if not isinstance(undone, str):
             verdict = undone
         else:
@@ -88,6 +91,27 @@ def _commits(tx: Tx, order: Revert) -> list[str]:
     ]
     found = (c for e in completions for c in (*e.data.get("earlier", ()), e.data.get("commit")))
     return [*dict.fromkeys(filter(None, found))][::-1]
+
+
+def _copied_to_base(
+    attempt: Attempt, git: Git, landing: Landing, commits: list[str]
+) -> Outcome | None:
+    """After a squash or a cherry-pick, git takes the base's copy for new work. The next merge
+    would keep it, in spite of the revert."""
+    branch = landing.branch
+    base = branch.base_tip(git)
+    shared = git.ask("merge-base", branch.tip(git), base).out.strip()
+    if shared in ("", base):
+        return None
+    for commit in filter(git.commit_of, commits):
+        if changes.is_in(git, commit, base) and not changes.is_in(git, commit, shared):
+            plan = ["--plan", attempt.spec.plan] if attempt.spec.plan else []
+            return Outcome(
+                "gave_up",
+                f"{branch.base or 'HEAD'} has a copy of that work, which a merge would keep. "
+                f"First `{shlex.join(['outlive', 'sync', *plan])}`, then reject it again",
+            )
+    return None
 
 
 def _undo(git: Git, tip: str, commits: list[str]) -> str | Conflict | Outcome:
