@@ -144,7 +144,8 @@ def _of_work(world, task, tree, tasks):
 def _blockers(task, tasks):
     """One that changes nothing stands for its own blockers."""
     for blocker in map(tasks.get, task.spec.blocked_by):
-        yield from [blocker] if _leaves_a_note(blocker) else _blockers(blocker, tasks)
+        counts = _leaves_a_note(blocker) or blocker.state.rejected
+        yield from [blocker] if counts else _blockers(blocker, tasks)
 
 
 def _was_accepted(world, task):
@@ -154,7 +155,7 @@ def _was_accepted(world, task):
 
 
 def _leaves_a_note(task):
-    return not (task.spec.chore or task.spec.description.startswith("idle"))
+    return not (task.spec.chore or task.state.skipped or task.spec.description.startswith("idle"))
 
 
 def _is_done(task):

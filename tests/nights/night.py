@@ -10,13 +10,14 @@ from nights.world import World
 
 def play(folder, store, seed, steps):
     """Returns what was done. If the promise is broken, that is in the error's notes."""
-    world = World(folder, store, _plans(random.Random(seed)))
+    dice = random.Random(seed)
+    world = World(folder, store, _plans(dice), remote=dice.random() < 0.2)
     person = Person(world)
     world.log += [
         f"{p}/{k}: {task}" for p, tasks in world.plans.items() for k, task in tasks.items()
     ]
     try:
-        person.dice = random.Random(seed)
+        person.dice = dice
         for plan in world.plans:
             person.start(plan)
             checker.check(world)

@@ -19,17 +19,21 @@ MOVES = {
     "run": 8,
     "follow_advice": 8,
     "edit_plan": 4,
+    "add_blocker": 3,
     "hold": 2,
+    "correct": 3,
     "retry": 3,
     "answer": 1,
     "redo": 3,
     "reject": 4,
     "land": 2,
     "sync": 3,
+    "skip": 1,
     "prune": 1,
     "move_base": 3,
     "merge": 1,
     "squash": 2,
+    "cherry_pick": 1,
     "delete_branch": 1,
     "delete_worktree": 2,
     "git_clean": 1,
@@ -45,10 +49,11 @@ _OF_A_RUN |= {"agent-begins": 3, "agent-midway": 1, "agent-ends": 3}
 
 def new_task(dice, earlier):
     more = dice.choice([{}, {}, {"retries": 2}, {"verify": "test -e check.sh"}])
-    if dice.random() < 0.1:
+    temper = dice.choice(TEMPERS)
+    if dice.random() < 0.1 and temper != "cheating":  # a command is the person's own, and trusted
         more = {"command": f"{STAND_INS}/agent"}
     after = dice.sample(earlier, min(len(earlier), dice.choice([0, 0, 1, 1, 2])))
-    return Planned(dice.choice(TEMPERS), after, more=more)
+    return Planned(temper, after, more=more)
 
 
 class Person:
@@ -81,9 +86,26 @@ class Person:
     def hold(self):
         return self._on_a_task(_is_unfinished, "hold")
 
+    def correct(self):
+        """Stop a task that has been started, to tell it something."""
+        held = self._on_a_task(lambda task: _is_under_way(task) and not task.spec.chore, "hold")
+        return held and self.type("retry", held.words[1], "-m", "TEXT")
+
+    def add_blocker(self):
+        """To a task that has been started. It comes earlier in the plan, so there is no cycle."""
+        tasks = [t for t in self.world.tasks().values() if t.spec.key and not t.state.redone_by]
+        pairs = [
+            (task.spec.key, blocker.spec.key)
+            for task in filter(_is_under_way, tasks)
+            for blocker in tasks
+            if self._place(blocker) < self._place(task)
+        ]
+        task, blocker = self.dice.choice(pairs or [(None, None)])
+        return bool(task) and self.type("edit", task, "--after", blocker)
+
     def retry(self):
         how = self.dice.choice([[], ["-m", "TEXT"], ["-m", "TEXT"], ["--fresh"]])
-        return self._on_a_task(lambda task: task.state.hold, "retry", *how)
+        return self._on_a_task(lambda t: t.state.hold or t.state.requeued, "retry", *how)
 
     def answer(self):
         return self._on_a_task(lambda task: task.state.question, "answer", "TEXT")
@@ -102,6 +124,9 @@ class Person:
     def sync(self):
         return self.type("sync", "--plan", self._plan())
 
+    def skip(self):
+        return self._on_a_task(lambda task: task.state.hold and not task.spec.chore, "skip")
+
     def prune(self):
         return self.type("prune")
 
@@ -109,7 +134,7 @@ class Person:
         name = self._plan()
         tasks, dice = self.world.plans[name], self.dice
         keys = list(tasks)
-        key, change = dice.choice(keys), dice.choice(["reword", "reword", "order", "add"])
+        key, change = dice.choice(keys), dice.choice(["reword", "reword", "order", "add", "add"])
         if change == "add":
             tasks[key := f"t{len(keys) + 1}"] = new_task(dice, keys)
         elif change == "order" and (
@@ -135,6 +160,8 @@ class Person:
         for program, *words in map(shlex.split, re.split(r" && | +# then[^:]*: ", line)):
             if program == "outlive":
                 command = self.type(*words)
+                if "Pass --redo" in command.output:
+                    command = self.type(*words, "--redo")
             elif words[0] == "merge":
                 command = self._merge(words[-1])
             else:
@@ -189,6 +216,16 @@ class Person:
         plan = self._plan()
         return bool(self.world.tip(plan)) and self._merge(f"outlive/{plan}", "--squash")
 
+    def cherry_pick(self):
+        world, tip = self.world, self.world.tip(self._plan())
+        if not (tip and (commits := world.git("rev-list", "--no-merges", f"main..{tip}").split())):
+            return False
+        commit = self.dice.choice(commits)
+        if not self._stays_green(f"--merge-base={commit}^", "main", commit):
+            return False
+        world.log.append(f"  $ git cherry-pick {commit[:8]}")
+        return world.git("cherry-pick", "--keep-redundant-commits", commit)
+
     def delete_branch(self):
         world, plan = self.world, self._plan()
         if not (said := world.git("branch", "-D", f"outlive/{plan}", check=False)):
@@ -227,18 +264,26 @@ class Person:
         world.log.append(f"  $ {shlex.join(['git', 'merge', *how, branch])}")
         if not (tip := world.tip(plan := branch.removeprefix("outlive/"))):
             return None
-        tree = world.git("merge-tree", "--write-tree", "main", tip, check=False)
-        if not (tree and Tree(world, tree).is_green()):
+        if not self._stays_green("main", tip):
             return self.type("sync", "--plan", plan)
-        world.own_trees.add(tree)
         world.git("merge", "-q", "--no-edit", *how, tip)
         if how:  # git's own message lists the commits, with their trailers
             message = self.dice.choice([["--no-edit"], ["-m", "The night's work"]])
             world.git("commit", "-q", *message, check=False)
         return None
 
+    def _stays_green(self, *merged):
+        tree = self.world.git("merge-tree", "--write-tree", *merged, check=False)
+        if is_green := bool(tree) and Tree(self.world, tree).is_green():
+            self.world.own_trees.add(tree)
+        return is_green
+
     def _plan(self):
         return self.dice.choice(list(self.world.plans))
+
+    def _place(self, task):
+        plan, key = task.spec.key.split("/")
+        return list(self.world.plans).index(plan), list(self.world.plans[plan]).index(key)
 
     def _named(self, name):
         specs = (task.spec for task in self.world.tasks().values())
@@ -259,6 +304,10 @@ def advice_in(output):
 
 def _is_done(task):
     return task.state.status == "completed" and not task.spec.chore
+
+
+def _is_under_way(task):
+    return bool(task.state.attempts) and _is_unfinished(task)
 
 
 def _is_unfinished(task):

@@ -113,6 +113,6 @@ def environment(folder, store):
         "OUTLIVE_STORE": store,
         "STAND_INS": str(STAND_INS),
         "REAL_GIT": shutil.which("git"),
-        "CHECKOUT": str(folder / "checkout"),
+        "BRANCHES": str(folder / "checkout"),  # the repository in which a move is a landing
         "PASSED": str(folder / "passed"),
     }

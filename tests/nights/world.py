@@ -34,7 +34,7 @@ class Planned:
 
 
 class World:
-    def __init__(self, folder, store, plans):
+    def __init__(self, folder, store, plans, *, remote=False):
         self.folder, self.checkout, self._store = folder, folder / "checkout", store
         self.plans = plans  # by name, each with its Planned tasks by key
         self.env = environment(folder, store)
@@ -53,6 +53,11 @@ class World:
         for name, text in _FILES.items():
             (self.checkout / name).write_text(text)
         self.git("init", "-q", "-b", "main")
+        if remote:
+            self.env["BRANCHES"] = origin = str(folder / "origin.git")
+            self.git("init", "-q", "--bare", origin)
+            self.git("remote", "add", "origin", origin)
+            (self.checkout / "outlive.toml").write_text('[run]\nremote = "origin"\n')
         self.write_plans()
         self.commit(".")
 
