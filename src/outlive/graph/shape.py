@@ -15,6 +15,7 @@ from outlive.model.errors import InvalidArguments, TaskGraphError, TaskStateErro
 from outlive.model.state import Record, State
 from outlive.model.task import DEFINITION, Spec, Status
 from outlive.model.values import quoted
+from outlive.store.records.landing import UNLANDED
 from outlive.store.records.plans import SETTLED_LOADS
 from outlive.store.session import Tx, event
 
@@ -179,11 +180,12 @@ def _outdate(tx: Tx, was: Spec, record: Record, actor: str) -> Record:
     """An attempt at the old definition must not complete the new one."""
     spec, state = record.spec, record.state
     changed = [name for name in DEFINITION if getattr(was, name) != getattr(spec, name)]
+    has_new_blocker = not set(spec.blocked_by) <= set(was.blocked_by)
     if changed:
         why = f"its {' and '.join(changed)} changed"
     elif state.waiting:
         why = "it was given an unfinished blocker"
-    elif not set(spec.blocked_by) <= set(was.blocked_by):
+    elif has_new_blocker:
         why = "it was given a blocker, whose work it has not seen"
     elif (was.runner, was.milestone) != (spec.runner, spec.milestone):
         why = "it became another kind of task"
@@ -196,7 +198,19 @@ def _outdate(tx: Tx, was: Spec, record: Record, actor: str) -> Record:
         state = rules.release(Record(spec, state))  # it is not, or not yet, for a person to decide
     if state is not record.state:
         tx.ledger.save([state])
+    if state.attempts and (changed or has_new_blocker):
+        return _stop_accepting(tx, Record(spec, state), why, actor)
     return Record(spec, state)
+
+
+def _stop_accepting(tx: Tx, record: Record, why: str, actor: str) -> Record:
+    """Work that is out of date is not offered to `land`, and an earlier `land` does not count."""
+    task = record.spec.id
+    if (unlanded := UNLANDED.get(tx, task)) and unlanded.accepted is not None:
+        UNLANDED.put(tx, task, replace(unlanded, accepted=None))
+    if not rules.awaits_acceptance(record.state):
+        return record
+    return steering.hold(tx, task, f"its work is out of date: {why}", actor, "question")
 
 
 def _first_facts(state: State) -> dict[str, Any] | None:

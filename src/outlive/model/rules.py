@@ -47,6 +47,11 @@ def lacks_work(state: State) -> bool:
     return state.hold_kind == "question" and (state.hold or "").startswith(NEEDS_WORK)
 
 
+def awaits_acceptance(state: State) -> bool:
+    """Whether a task is held with the advice to land its worktree as it stands."""
+    return state.hold_kind == "question" and "`outlive land" in (state.hold or "")
+
+
 def check_pending(record: Record) -> None:
     name, state = record.spec.name, record.state
     if state.status == "completed":

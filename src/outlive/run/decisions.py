@@ -93,7 +93,8 @@ def land(graph: Graph, task_id: str, *, caller: Caller = _HERE) -> Decided:
             raise TaskStateError(f"task {spec.name} is not held, so there is nothing to accept")
         if worktree is None:
             raise TaskStateError(
-                f"task {spec.name} has no worktree here, so it has nothing to land"
+                f"task {spec.name} has no worktree here, so it has nothing to land. "
+                f"To have it done afresh: {shlex.join(['outlive', 'retry', spec.name])}"
             )
         if state.waiting:
             raise TaskStateError(f"task {spec.name} waits for others, which have to land first")

@@ -168,7 +168,7 @@ def next_step(held: Entry) -> str:
     if rules.lacks_work(record.state):
         redo = _REDO.search(reason)
         return redo[1] if redo else f"outlive retry {name}  # once you have done that"
-    if record.state.hold_kind == "question" and "`outlive land" in reason:
+    if rules.awaits_acceptance(record.state):
         return f"outlive review {name}  # then, to accept it: outlive land {name}"
     return f"outlive retry {name}"
 
