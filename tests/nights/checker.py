@@ -107,7 +107,7 @@ def _of_branch(world, plan, tip, tree, tasks):
             yield f"outlive/{plan} pointed at {commit}, which never passed the check"
     if not tree.is_green():
         yield f"outlive/{plan} fails the check"
-    for task in tree.excused - world.accepted.keys():
+    for task in tree.excused - world.excused:
         yield f"{tasks[task].spec.name} changed the check, and nobody accepted that"
     added = world.git("log", "--format=", "-p", "--full-history", tip, "--", "notes")
     stamps = set(re.findall(r"^\+stamp (.*)", added, re.M))
@@ -150,8 +150,7 @@ def _blockers(task, tasks):
 
 def _was_accepted(world, task):
     """`land` takes a worktree as it stands, but only for the task as it was then."""
-    now = task.spec.description, len(world.said[task.spec.id])
-    return now in world.accepted.get(task.spec.id, ())
+    return world.as_it_is(task.spec) in world.accepted
 
 
 def _leaves_a_note(task):

@@ -119,7 +119,12 @@ class Person:
         return self._on_a_task(lambda t: _is_done(t) and not t.state.rejected, "reject", *how)
 
     def land(self):
-        return self._on_a_task(lambda task: task.state.hold and task.state.attempts, "land")
+        """Unadvised, so whatever is in the worktree is the person's to answer for."""
+        tasks = self.world.tasks().values()
+        if not (held := [task.spec for task in tasks if task.state.hold and task.state.attempts]):
+            return False
+        self.world.accepted.append(self.world.as_it_is(spec := self.dice.choice(held)))
+        return self.type("land", spec.name)
 
     def sync(self):
         return self.type("sync", "--plan", self._plan())
@@ -157,7 +162,8 @@ class Person:
     def follow(self, line):
         """Type a line of advice. Returns the last `outlive` command in it."""
         command = None
-        for program, *words in map(shlex.split, re.split(r" && | +# then[^:]*: ", line)):
+        for part in re.split(r" && | +# then[^:]*: ", line):
+            program, *words = shlex.split(part, comments=True)
             if program == "outlive":
                 command = self.type(*words)
                 if "Pass --redo" in command.output:
@@ -177,7 +183,7 @@ class Person:
             point = self.dice.choice([*points[verb], "branch-moved"])
             trap = Trap(point, self.dice.randint(1, points[verb][point]))
         if verb == "land" and (task := self._named(words[1])):
-            world.accepted[task.id].append((task.description, len(world.said[task.id])))
+            world.excused.add(task.id)
         command = world.type(*(message if word == "TEXT" else word for word in words), trap=trap)
         if message and command.status == 0:
             world.said[self._named(words[1]).id].append(message)
@@ -253,7 +259,7 @@ class Person:
         env = self.world.env | {"OUTLIVE_CONTEXT": os.devnull, "OUTLIVE_TASK_ID": ""}
         for folder in filter(os.path.isdir, re.findall(r"Mend that in (\S+),", output)):
             self.world.log.append(f"  mends {os.path.basename(folder)}")
-            subprocess.run([STAND_INS / "agent"], cwd=folder, env=env, check=True)
+            subprocess.run([STAND_INS / "agent"], cwd=folder, env=env, input=b"", check=True)
 
     def git_clean(self):
         return self.world.git("clean", "-xfd")

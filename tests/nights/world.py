@@ -42,7 +42,8 @@ class World:
         self.log = []  # all that was done, for a failure to print
         # What the checker has to know of the person's doings.
         self.said = defaultdict(list)  # by task id: the messages that were taken
-        self.accepted = defaultdict(list)  # by task id: (description, messages) at each `land`
+        self.excused = set()  # the ids of tasks that `land` was typed for
+        self.accepted = []  # each that it was typed for unadvised, as it was then
         self.thrown_away = set()  # (plan, task id): what only a branch had when it was deleted
         self.own_trees = set()  # that the person committed
 
@@ -91,6 +92,10 @@ class World:
         """The record of each task, by id."""
         with outlive.open(self.checkout, store=self._store) as graph:
             return {each.record.spec.id: each.record for each in graph.entries(limit=10_000)}
+
+    def as_it_is(self, spec):
+        """All that a task has been asked."""
+        return spec.id, spec.description, {*spec.blocked_by}, [*self.said[spec.id]]
 
     def write_plans(self):
         for name, tasks in self.plans.items():
