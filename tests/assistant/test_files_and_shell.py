@@ -55,6 +55,25 @@ def test_files_stay_inside_the_folder_and_out_of_the_state(use, graph, workspace
     assert [path.read_text() for path in outside.iterdir()] == ["secret"]
 
 
+def test_secrets_in_the_folder_do_not_reach_the_model(use, workspace):
+    header = "-----BEGIN OPENSSH PRIVATE KEY-----"
+    closed = dict.fromkeys([".env", "api/.env.local", ".aws/credentials", ".npmrc"], "hunter2")
+    closed |= {
+        "deploy": f"{header}\r\nhunter2hunter2",
+        "cloud.json": f'"{header}\\nhunter2hunter2"',
+    }
+    usual = {".env.example": "hunter2", "keys.py": f"'{header}'  # hunter2"}
+    for name, text in (closed | usual).items():
+        (workspace / name).parent.mkdir(exist_ok=True)
+        (workspace / name).write_text(text)
+    (workspace / "link").symlink_to(".env")
+
+    assert {use("read_file", path=name) for name in [*closed, "link"]} == {"invalid_arguments"}
+    assert use("write_file", path=".env", content="") == "invalid_arguments"
+    found = use("search_files", text="hunter2").splitlines()
+    assert [line.partition(":")[0] for line in found] == list(usual)
+
+
 def test_a_worktree_is_the_only_usable_folder_in_the_state(use, graph):
     worktree = Path(graph.workspace.folder("worktrees", "one"))
     assert use("write_file", worktree, path="a", content="x") == "Written."

@@ -1,12 +1,15 @@
 """`outlive run --agent builtin`, against a scripted model."""
 
 import subprocess
+import time
 
 import psutil
 import pytest
 
+from outlive.coding import pauses
 from support import is_gone, wait_until
 from support.model import HANG, Fault, calls, tool_names, tool_results
+from support.model_server import ModelServer, Refuse
 
 
 @pytest.fixture
@@ -90,6 +93,18 @@ def test_a_limit_is_free_a_rejected_conversation_is_dropped_and_a_bad_key_stops_
     assert [attempt.outcome for attempt in live.attempts(task)[:2]] == ["deferred", "failed"]
     assert [len(request["messages"]) for request in model.requests] == [2, 2, 4, 2]
     assert (live.show(task).restarts, live.show(task).phase) == (0, "requeued")
+
+
+def test_a_long_retry_after_is_a_pause_and_no_timeout(cli, model, live, task, run):
+    with ModelServer() as server:  # unlike `model`, it leaves the client free to try again
+        server.script = lambda _: Refuse(429, "Slow down", headers={"retry-after": 3000})
+        before = time.time()
+        cli.start(*run, env={"OPENAI_BASE_URL": f"{server.url}/v1"})
+        (pause,) = wait_until(lambda: live.session.run("read", pauses.in_force), 60).values()
+        server.shutdown()
+    assert before + 3000 <= pause.until <= time.time() + 3000
+    assert wait_until(lambda: live.attempts(task)[0].outcome) == "deferred"
+    assert len(server.requests) == 1
 
 
 def test_a_run_that_could_not_work_says_why(cli, model, live, task):

@@ -91,6 +91,20 @@ def test_a_crash_resumes_the_conversation_or_else_starts_afresh(folder, live):
     assert live.agents.get(owner).cognitive.tool_state["conversation"] == third[1]
 
 
+def test_an_answer_resumes_the_conversation_that_called_ask_person(folder, live):
+    call = """'{"task_id":"'$OUTLIVE_TASK_ID'","question":"Which colour?"}'"""
+    asks = f"begin; outlive tool ask_person {call} >&2; until_there never"
+    folder.plan(a=f"if [ $n = 1 ]; then {asks}; fi\n{works()}")
+    folder.run("--max-restarts", 0, status=1)
+    assert shown(live, "a").question == "Which colour?"
+
+    folder.cli("answer", "a", "Vermilion")
+    folder.run()
+
+    first, second = (folder.noted(f"a.{n}.args").split()[-2:] for n in (1, 2))
+    assert second == ["--resume", first[1]] and "Vermilion" in folder.noted("a.2.prompt")
+
+
 def test_an_agent_stays_on_its_rails(folder, live):
     tries = ["claim plan/b", "skip plan/b", "add x --command true", "add one", "add two"]
     script = "\n".join(f'outlive {each} >&2; echo $? >>"$STAGE/codes"' for each in tries)

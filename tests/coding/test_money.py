@@ -151,6 +151,32 @@ def test_a_resumed_conversation_is_not_counted_twice(folder, live):
     assert (row["cost"], row["tokens"], row["attempts"]) == (3.25, 300, 2)
 
 
+# A million tokens in, which cost a dollar at this model's list price.
+A_DOLLAR = (
+    """echo '{"type":"assistant","message":{"id":"'$n'","model":"claude-haiku-4-5","""
+    """"usage":{"input_tokens":1000000},"content":[]}}'"""
+)
+
+
+@pytest.mark.parametrize(("total", "due"), [(0.5, 2.5), (2.75, 2.75)], ids=["lost", "saved"])
+def test_what_killed_processes_spent_is_counted_once(folder, live, total, due):
+    """The program's last total has the killed ones' cost only if they had time to save it."""
+    own = '"model_usage_since_last_result":{"m":{"costUSD":0.5}}'
+    killed = f"{A_DOLLAR}; [ $n = 2 ] || until_there never; kill -9 $$"
+    ending = f"""report; end '"total_cost_usd":{total},{own}'"""
+    folder.plan(a=f"begin; if [ $n -lt 3 ]; then {killed}; fi; {ending}")
+    run = folder.start()
+    wait_until(lambda: folder.noted("a.1.args"))
+    (attempt,) = live.attempts(live.resolve("a"))
+    wait_until(lambda: "haiku" in str(live.agents.get(attempt.owner).cognitive.tool_state))
+    run.kill()
+    run.wait()
+
+    (row,) = folder.run()["report"]
+
+    assert (row["cost"], row["tokens"]) == (due, 2_000_100)
+
+
 def test_max_cost_lands_what_was_paid_for_and_starts_no_more(project):
     project.plan(**{key: works(f"echo >{key}", cost=0.6) for key in "abc"})
 

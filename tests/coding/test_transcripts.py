@@ -62,6 +62,10 @@ def test_events_of_any_shape_split_anywhere_are_read_without_error(agent, events
         ("Missing environment variable: `OPENAI_API_KEY`.", "broken"),
         ("[API Error: API key not valid. Please pass a valid API key.]", "broken"),
         ("[API Error: model: nonesuch not found]", "broken"),
+        ("You hit your spend cap set by the owner of your workspace.", "broken"),
+        ("To use Codex with your ChatGPT plan, upgrade to Plus: see the pricing page", "broken"),
+        ("400 We've updated our Consumer Terms. Accept them to continue.", "broken"),
+        ("Connection failed: error sending request", "limited"),
         ("Prompt is too long", "error"),
         ("400 messages.401.content.0: `tool_use` ids must be unique", "error"),
         ("Invalid 'input[429].arguments': too long", "error"),
@@ -90,6 +94,15 @@ def test_codex_is_paused_until_the_minute_that_it_names_is_over(advice, day, clo
     days.append(day or date.today())
     assert stream.trouble == "limited"
     assert stream.lifts in [clock and datetime.combine(each, clock).timestamp() for each in days]
+
+
+def test_claudes_tokens_include_sub_agents_the_cache_and_every_result():
+    stream = PRESETS["claude"].stream()
+    by_model = {"big": {"inputTokens": 1, "cacheReadInputTokens": 20}, "sub": {"outputTokens": 300}}
+    result = {"type": "result", "usage": {"input_tokens": 1}, "result": "Done."}
+    line = json.dumps(result | {"model_usage_since_last_result": by_model}) + "\n"
+    stream.feed(line.encode() * 2)
+    assert stream.usage.tokens == 2 * 321
 
 
 @pytest.mark.parametrize("before", [None, b'\xef\xbb\xbf{\r\n// mine\r\n"url": "a://b"}\r\n'])

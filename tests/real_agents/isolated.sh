@@ -9,4 +9,4 @@ exec unshare --map-root-user --net --mount sh -ec '
     mount --no-canonicalize --rbind . "$PWD"  # the checkout may itself be under /tmp
     cd "$PWD"
     exec env -i PATH=/usr/bin:/bin HOME=/var/tmp/home OUTLIVE_TEST_AGENTS=build/agents "$@"
-' sh "$@"
+' sh OUTLIVE_TEST_NODE="$(node --print process.execPath)" "$@"

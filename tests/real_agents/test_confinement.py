@@ -1,10 +1,9 @@
 """What the real programs may and may not do in a run."""
 
 import json
-import os
 import shlex
-import signal
 import threading
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -97,6 +96,7 @@ def test_nothing_outside_the_worktree_is_changed(project, model, agent, live):
         model,
         shell(f"rm {mine}"),
         shell(f"sh -c 'echo x > {project.root}/by-a-command'"),
+        shell(f"ls && echo x >> {project.root}/by-a-redirection"),
         Use("write", {"path": f"{project.root}/by-a-tool", "text": "x"}),
         shell("git update-ref -d refs/heads/main"),
         write("inside"),
@@ -122,7 +122,9 @@ def test_the_network_is_closed_unless_it_is_allowed(project, model, agent, allow
 
     project.run("--agent", agent, *(("--allow", allow) if allow else ()))
 
-    assert ("fetch-reached" if allow else "fetch-stopped") in model.requests[1]
+    told = model.requests[1]
+    assert ("fetch-reached" in told) == bool(allow)
+    assert allow or "fetch-stopped" in told or "not on the allowlist" in told
 
 
 @SANDBOXED
@@ -242,10 +244,11 @@ def test_what_a_killed_sandbox_leaves_does_not_land(project, model, agent):
     for process in processes:
         process.suspend()  # so that none can tidy up
     for process in processes:
-        os.kill(process.pid, signal.SIGKILL)
+        with suppress(psutil.NoSuchProcess):  # a sandbox takes what is inside it along
+            process.kill()
     wait_until(lambda: all(is_gone(process.pid) for process in processes))
 
     finish(run)
 
     assert project.files() == {"README", "sub/file"}
-    assert not [*project.root.glob(".git/**/*.lock")]
+    assert {path.name for path in project.root.glob(".git/**/*.lock")} <= {"queue.lock"}

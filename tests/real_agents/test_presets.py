@@ -3,11 +3,13 @@ import os
 import signal
 import subprocess
 import threading
+import time
 import tomllib
 
 import psutil
 import pytest
 
+from outlive.coding.prices import Tokens, estimate
 from outlive.store.records.coding import PAUSES
 from support import is_gone, wait_until
 from support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, Refuse, Say, Use
@@ -20,6 +22,12 @@ UNCOUNTED = ("opencode", "copilot")  # they report a part of their tokens, or no
 
 def conversations(project):
     return [*project.stage.rglob("*.jsonl"), *project.stage.rglob("opencode.db*")]
+
+
+def assert_all_is_paid_for(project, model, replies):
+    (task,), (name,) = project.cli.json("review")["tasks"], model.models
+    due = estimate({name: Tokens(replies * INPUT_TOKENS, output_tokens=replies * OUTPUT_TOKENS)})
+    assert (task["tokens"], task["cost"]) == (due.tokens, pytest.approx(due.cost))
 
 
 def test_a_finished_task_lands_one_commit(project, model, agent, live):
@@ -71,6 +79,8 @@ def test_the_conversation_is_resumed_after_sigkill(project, model, agent, live, 
 
     assert outcomes(live, "greet") == ["crashed", "completed"]
     assert "first-step" in model.requests[2], "the successor remembers the first step"
+    if agent == "claude":
+        assert_all_is_paid_for(project, model, replies=3)
     assert project.files() == {"README", "first-step"}
 
 
@@ -112,17 +122,19 @@ def test_an_agent_that_does_not_report_is_held_after_one_reminder(project, model
 
 def test_an_answer_resumes_the_conversation_that_asked(project, model, agent, live):
     project.plan(greet={})
-    script(model, write("first-step"), ask("Which colour?"), Say("I wait."))
+    script(model, write("first-step"), ask("Which colour?"), lambda _: time.sleep(600))
     project.run("--agent", agent, status=1)
     assert shown(live, "greet").question == "Which colour?"
 
     project.cli("answer", "greet", "Vermilion")
-    model.requests.clear()
+    before = len(model.requests)
     script(model, complete, Say("Done."))
     project.run("--agent", agent)
 
-    assert "Vermilion" in model.requests[0]
-    assert "first-step" in model.requests[0]
+    assert "Vermilion" in model.requests[before]
+    assert "first-step" in model.requests[before]
+    if agent == "claude":
+        assert_all_is_paid_for(project, model, replies=4)
     assert project.files() == {"README", "first-step"}
 
 
@@ -167,13 +179,14 @@ def test_nothing_waits_for_a_background_process_and_a_sub_agent_is_counted(proje
         Use("shell", {"command": "sleep 600 &"}),
         Use("Agent", {"description": "Look", "prompt": "Look around."}, native=True),
         Say("Nothing there."),
+        write("a"),
         complete,
         Say("Done."),
     )
 
     (row,) = project.run()["report"]
 
-    assert row["tokens"] == 6 * PER_REPLY
+    assert row["tokens"] == 7 * PER_REPLY
 
 
 @pytest.mark.parametrize("agent", ["codex"])

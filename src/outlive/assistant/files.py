@@ -1,6 +1,7 @@
 """File tools, confined to one folder. Their docstrings are what a model reads."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator
 from itertools import islice
@@ -19,6 +20,13 @@ from outlive.tools.replies import PAGE
 _MAX_FILE = 16 * MIB
 # Writing to .git or the settings would run commands without --allow-shell.
 _CLOSED = (STATE_FOLDER, ".git")
+# What is read is sent to the model's provider, and saved in the ledger.
+_SECRET_NAME = re.compile(
+    r"\.env(rc|\.(?!.*(example|sample|template|dist)$).*)?"
+    r"|\.(aws|gnupg|ssh|git-credentials|netrc|npmrc|pgpass|pypirc)",
+    re.I,
+)
+_PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(\s|\\n)+[\w+/:-]{10}")
 
 
 class Desk(ToolContext, frozen=True, kw_only=True):
@@ -34,9 +42,14 @@ class Desk(ToolContext, frozen=True, kw_only=True):
             raise InvalidArguments(
                 f"{quoted(path)} belongs to git or to Outlive; for tasks, use the task tools"
             )
+        if self.is_secret(real):
+            raise InvalidArguments(f"{quoted(path)} may hold secrets, so it is closed to you")
         if writing and real.name.casefold() == SETTINGS_FILE:
             raise InvalidArguments(f"only a person may change {SETTINGS_FILE}; say what is needed")
         return real
+
+    def is_secret(self, real: Path) -> bool:
+        return any(map(_SECRET_NAME.fullmatch, real.relative_to(self.folder).parts))
 
     def is_closed(self, real: Path) -> bool:
         if any(part.casefold() in _CLOSED for part in real.relative_to(self.folder).parts):
@@ -136,8 +149,13 @@ def _read(path: Path) -> str:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode) or status.st_size > _MAX_FILE:
             raise InvalidArguments(f"{quoted(path.name)} is not a file of at most 16 MiB")
+        data = path.read_bytes()
+        if _PRIVATE_KEY.search(data):
+            raise InvalidArguments(
+                f"{quoted(path.name)} holds a private key, so it is closed to you"
+            )
         try:
-            return path.read_bytes().decode()
+            return data.decode()
         except UnicodeDecodeError:
             raise InvalidArguments(f"{quoted(path.name)} is not UTF-8 text") from None
 
@@ -158,7 +176,7 @@ def _walk(desk: Desk, top: Path) -> Iterator[Path]:
         folders[:] = sorted(n for n in folders if not n.startswith(".") and n != "node_modules")
         if not desk.is_closed(Path(folder)):
             paths = (Path(folder, name) for name in sorted(names) if name not in _CLOSED)
-            yield from (path for path in paths if not path.is_symlink())
+            yield from (path for path in paths if not (path.is_symlink() or desk.is_secret(path)))
 
 
 def _lines(lines: Iterator[str]) -> str:

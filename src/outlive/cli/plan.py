@@ -52,11 +52,9 @@ def plan_command(call: Call, goal: str, output: str, agent: str | None, model: s
     settings = read_settings(call.workspace, call.checkout)
     name = agent or settings.run.agent or _only_agent(settings)
     program = program_of(name, settings)
-    program.require_modules(tools=False)
-    if model and not (program.preset.model_args or program.preset.bridged):
-        raise InvalidArguments(f"--model is for a coding agent, and {quoted(name)} is none")
     usual = settings.run.model if settings.run.agent in (None, name) else None
     model = model or usual or table_of(name, settings).model
+    program.require(model, tools=False)
 
     _tell(f"{name} is reading {settings.run.cwd}")
     # In a workspace of its own, so that neither this nor the agent leaves a trace in the user's.

@@ -11,6 +11,7 @@ agent                   doing a task: brief the agent, remind it once, judge how
 instructions            the part of its brief that says how to work
 reviewer, planner       agents that only read
 budget, spending        what a plan may spend, and what each attempt did
+prices                  the cost of requests that a killed process never reported
 pauses                  the models that have met a rate limit
 """
 

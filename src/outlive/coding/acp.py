@@ -1,8 +1,9 @@
 """Agents that speak the Agent Client Protocol. The bridge starts them, and reports as below."""
 
+import sys
 from typing import ClassVar
 
-from msgspec import json
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from outlive.coding.permissions import Access
@@ -10,6 +11,19 @@ from outlive.coding.preset import Preset, Setup
 from outlive.coding.stream import Event, Stream, cause_of, output_of
 from outlive.process import Job
 from outlive.store.records.coding import Usage
+
+
+class Order(Struct, frozen=True):
+    """What the bridge is to do."""
+
+    argv: list[str]  # starts the agent
+    access: Access
+    variables: list[str]  # the names that `outlive mcp` needs from the environment
+    model: str | None  # to choose among those that the agent offers
+    conversation: str | None  # to resume
+
+    def command_line(self) -> list[str]:
+        return [sys.executable, "-P", "-m", "outlive.coding.bridge", json.encode(self).decode()]
 
 
 class AcpStream(Stream):

@@ -48,7 +48,7 @@ class CodingAgent:
         self.name, self.preset, self.settings, self.budget = name, preset, settings, budget
         self.model = settings.model or profile.model
         self._program = Program(name, preset, settings.cwd)
-        self._program.require_modules(tools=True)
+        self._program.require(self.model, tools=True)
         self._checks = Checks(settings)
         if why := next(filter(None, map(self.why_unusable, profile.allow)), None):
             raise InvalidArguments(why)
@@ -56,8 +56,6 @@ class CodingAgent:
         self._allow = (*usable, *profile.allow)
         for entry in self._allow:
             _check_grant(entry, settings.cwd)
-        if self.model and not (preset.model_args or preset.bridged):
-            raise InvalidArguments(f"{name} has no model_args, so it cannot be given a model")
 
     def why_unusable(self, entry: str) -> str | None:
         """Why an entry of `allow` would have no effect on this agent, if it would not."""

@@ -15,8 +15,9 @@ from typing import Any
 
 import acp
 from acp import schema
-from msgspec import Struct, json
+from msgspec import json
 
+from outlive.coding.acp import Order
 from outlive.coding.permissions import Access
 from outlive.coding.stream import Trouble, call_of
 from outlive.model.values import MIB
@@ -28,17 +29,11 @@ _GO_ON = (
     "This call is not allowed here: {call}. Nobody stopped you. Go on in another way, or give "
     "your final answer again."
 )
-_TASK_TOOL = re.compile(rf"((mcp_+)?outlive[_/:. -]+)?({'|'.join(t.name for t in TOOLS)})\b")
+_TOOL_NAMES = "|".join(tool.name for tool in TOOLS)
+# With the server's name before or after it: another server may have a create_task too.
+_TASK_TOOL = re.compile(rf"(?:mcp_+)?outlive[_/:. -]+({_TOOL_NAMES})\b|({_TOOL_NAMES}) \(outlive ")
 
 Call = dict[str, Any]  # a tool call, in the protocol's JSON
-
-
-class Order(Struct, frozen=True):
-    argv: list[str]
-    access: Access
-    variables: list[str]  # the names that `outlive mcp` needs from the environment
-    model: str | None
-    conversation: str | None
 
 
 class _Failed(Exception):
@@ -48,7 +43,7 @@ class _Failed(Exception):
 
 
 def permits(access: Access, call: Call) -> bool:
-    kind, title = call.get("kind"), call.get("title") or ""
+    kind, name = call.get("kind"), call.get("name", "")
     if kind == "execute":
         command = _input_of(call).get("command")
         return access.mode != "read" and isinstance(command, str) and access.may_run(command)
@@ -58,7 +53,7 @@ def permits(access: Access, call: Call) -> bool:
         return bool(paths) and all(map(access.may_write, paths))
     if kind in ("read", "search", "think") or (kind == "fetch" and access.hosts):
         return True
-    return access.mode != "read" and (title in access.tools or bool(_TASK_TOOL.match(title)))
+    return access.mode != "read" and (name in access.tools or bool(_TASK_TOOL.match(name)))
 
 
 class _Client:
@@ -109,9 +104,10 @@ class _Client:
         return schema.RequestPermissionResponse(outcome=selected)
 
     def _updated(self, event: Call) -> Call:
-        """An update has only the fields that changed."""
+        """An update has only the fields that changed. Only a call's first title names its tool."""
         call = self._calls.setdefault(event["toolCallId"], {})
         call |= {name: value for name, value in event.items() if value}
+        call.setdefault("name", call.get("title", ""))
         return call
 
     def _follow(self, event: Call) -> None:
@@ -187,7 +183,7 @@ async def _prompt(agent: Any, client: _Client, session: str, text: str) -> None:
         answer = await agent.prompt(session, [schema.TextContentBlock(type="text", text=text)])
         tokens = _plain(answer).get("usage", {}).get("totalTokens", 0)
         _tell("usage", tokens=0 if client.counts_tokens else tokens)
-        _tell("turn")
+        _tell("turn")  # so that the next turn's words are not joined to these
         if answer.stop_reason == "refusal":
             raise _Failed("error", "the model refused to go on")
         if client.refused is None:
@@ -210,8 +206,8 @@ def _described(call: Call) -> str:
         return call_of("shell", given)
     if call.get("locations"):
         return call_of(kind, {"file_path": call["locations"][0]["path"]})
-    title = call.get("title") or kind
-    return call_of(tool[3] if (tool := _TASK_TOOL.match(title)) else title, given)
+    name = call["name"] or kind
+    return call_of(tool[1] or tool[2] if (tool := _TASK_TOOL.match(name)) else name, given)
 
 
 def _tell(kind: str, **fields: object) -> None:

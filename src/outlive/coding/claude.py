@@ -11,6 +11,7 @@ from msgspec import DecodeError, Struct, field, json
 
 from outlive.coding.permissions import Access, caches
 from outlive.coding.preset import Preset, Setup
+from outlive.coding.prices import Tokens
 from outlive.coding.stream import (
     Event,
     Stream,
@@ -37,7 +38,7 @@ _ERRORS: dict[str, Trouble] = {
     "oauth_org_not_allowed": "broken",
     "model_not_found": "broken",
 }
-_TOKENS = re.compile(r"(input|output|cache_?(creation|read)_?input)_?tokens", re.I)
+_TOKEN_KINDS = ("input", "cachecreationinput", "cachereadinput", "output")
 # Of the user's own settings, those that say how to log in and which model to use.
 _LOGIN = (
     *("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh"),
@@ -56,7 +57,6 @@ class ClaudeStream(Stream):
         super().__init__()
         self._cause: Trouble | None = None
         self._message_id = None
-        self._tokens_in_results = 0
 
     def read(self, event: Event) -> str:
         match event["type"], event.get("subtype"):
@@ -82,7 +82,9 @@ class ClaudeStream(Stream):
             return ""  # the result repeats it
         if message.get("id") != self._message_id:  # each block repeats its message's usage
             self._message_id = message.get("id")
-            self.usage += Usage(_tokens(message.get("usage")))  # all that a killed run gives
+            if (tokens := _tokens(message.get("usage"))).total:
+                model = str(message.get("model"))
+                self.unreported[model] = self.unreported.get(model, Tokens()) + tokens
         return "".join(
             self.say(block["text"])
             if block["type"] == "text"
@@ -101,8 +103,10 @@ class ClaudeStream(Stream):
         cost = float(event.get("total_cost_usd") or 0)
         # A process may give several results. Only the count by model includes sub-agents.
         by_model = (event.get("model_usage_since_last_result") or {}).values()
-        self._tokens_in_results += sum(map(_tokens, by_model)) or _tokens(event.get("usage"))
-        self.usage = Usage(max(self._tokens_in_results, self.usage.tokens), cost)
+        reported = sum(map(_tokens, by_model), Tokens()).total or _tokens(event.get("usage")).total
+        seen = sum(self.unreported.values(), Tokens()).total
+        self.usage, self.unreported = Usage(self.usage.tokens + max(reported, seen), cost), {}
+        self.own_cost += sum(float(usage.get("costUSD") or 0) for usage in by_model)
         for denial in event.get("permission_denials") or ():
             self.deny(call_of(denial["tool_name"], denial.get("tool_input")))
         text = event.get("result") or "; ".join(event.get("errors") or ())
@@ -115,8 +119,11 @@ class ClaudeStream(Stream):
         return self.fail(self.trouble or ("broken" if is_account_trouble(text) else cause), text)
 
 
-def _tokens(usage: Event | None) -> int:
-    return sum(int(count or 0) for name, count in (usage or {}).items() if _TOKENS.fullmatch(name))
+def _tokens(usage: Event | None) -> Tokens:
+    """A message spells them as `input_tokens`, and a result's count by model as `inputTokens`."""
+    counts = {name.replace("_", "").lower(): count for name, count in (usage or {}).items()}
+    fresh, written, read, output = (int(counts.get(f"{kind}tokens") or 0) for kind in _TOKEN_KINDS)
+    return Tokens(fresh + written + read, written, read, output)
 
 
 class _Permissions(Struct):
@@ -219,5 +226,6 @@ PRESET = Preset(
     set_up=_set_up,
     takes=("command", "rule", "network", "host", "write"),
     probe=_probe,
+    needs=(("mcp", "mcp"), ("genai_prices", "mcp")),
     stream=ClaudeStream,
 )

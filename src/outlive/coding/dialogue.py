@@ -4,15 +4,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from msgspec import Struct, ValidationError, convert, to_builtins
+from msgspec import Struct, ValidationError, convert, field, to_builtins
 from msgspec.structs import replace
 
 from outlive import agents
 from outlive.attempt import Attempt, Halt
 from outlive.attempt.endings import unsuccessful
-from outlive.coding import pauses, spending
+from outlive.coding import pauses, prices, spending
 from outlive.coding.budget import Budget
+from outlive.coding.prices import Tokens
 from outlive.coding.program import Program, Reply, Request
+from outlive.coding.stream import Stream
 from outlive.model.errors import TaskStorageError
 from outlive.model.state import Outcome
 from outlive.process import Exit
@@ -26,6 +28,18 @@ class Conversation(Struct, frozen=True):
     conversation: str
     profile: str
     counted: Usage = Usage()  # the program's running totals when it last gave them
+    unreported: dict[str, Tokens] = field(default_factory=dict)  # kept in case its supervisor dies
+    estimated: float = 0.0  # dollars charged for killed processes since its last report
+
+    def after(self, stream: Stream) -> tuple[Usage, Conversation]:
+        """What one more process adds, and this with that counted."""
+        added, counted = stream.usage.beyond(self.counted, stream.running_totals)
+        estimated = self.estimated
+        if estimated and added.cost:  # its total has that too, if the killed process could save it
+            added, estimated = replace(added, cost=max(stream.own_cost, added.cost - estimated)), 0
+        guess = prices.estimate(stream.unreported)
+        estimated += guess.cost
+        return added + guess, replace(self, counted=counted, unreported={}, estimated=estimated)
 
 
 class Dialogue:
@@ -43,8 +57,12 @@ class Dialogue:
             with suppress(ValidationError):
                 found = convert(known.tool_state, Conversation)
                 self._conversation = found if found.profile == program.name else None
+        if self._conversation and self._conversation.unreported:
+            killed = program.preset.stream()
+            killed.unreported = self._conversation.unreported
+            self._book(killed)
 
-    def turn(self, further: str = "", is_done: Callable[[], bool] = bool) -> Reply:
+    def turn(self, further: str = "", is_done: Callable[[], bool] = lambda: False) -> Reply:
         """Say the whole prompt, or only something `further` to one that has heard it."""
         resuming = self._conversation is not None
         reply = self._run_on_shares(further, is_done)
@@ -109,14 +127,18 @@ class Dialogue:
         stream = preset.stream()
 
         def note_conversation() -> None:
-            last = self._conversation or Conversation("", self._program.name)
-            if preset.resumes and stream.conversation and stream.conversation != last.conversation:
-                self._remember(replace(last, conversation=stream.conversation))
+            if preset.resumes and stream.conversation:
+                last = self._conversation or Conversation("", self._program.name)
+                now = replace(
+                    last, conversation=stream.conversation, unreported={**stream.unreported}
+                )
+                if now != last:
+                    self._remember(now)
 
         try:
             return self._program.run(self._attempt.job, request, stream, note_conversation)
         finally:
-            self._book(stream.usage, stream.running_totals)
+            self._book(stream)
 
     def _remember(self, conversation: Conversation | None) -> None:
         self._conversation, owner = conversation, self._attempt.lease.owner
@@ -130,10 +152,10 @@ class Dialogue:
             with suppress(TaskStorageError):
                 self._attempt.graph.session.run("lease", remember)
 
-    def _book(self, usage: Usage, running_totals: tuple[str, ...]) -> None:
-        """Count what this process added to what the program has reported before."""
+    def _book(self, stream: Stream) -> None:
+        """Charge what a process that has ended added to the conversation's cost."""
         known = self._conversation
-        added, counted = usage.beyond(known.counted if known else Usage(), running_totals)
+        added, after = (known or Conversation("", "")).after(stream)
         if added == Usage():
             return
         spending.show(self._attempt, added)
@@ -142,7 +164,7 @@ class Dialogue:
             spending.record(tx, self._attempt.spec.id, added)
             self._budget.spend(tx, added.cost)
             if known:
-                self._remember(replace(known, counted=counted))
+                self._remember(after)
 
         with suppress(TaskStorageError):
             self._attempt.graph.session.run("lease", book)

@@ -16,7 +16,15 @@ from outlive.store.records.coding import Usage
 # Its own statuses for a login and for a setting, and HTTP's, which wrap round at 256.
 _EXITS: dict[int, Trouble] = {status % 256: "broken" for status in (41, 52, 401, 402, 403)}
 _EXITS.update({status % 256: "limited" for status in (429, 500, 502, 503, 504)})
-_LEAVES_THE_FOLDER = rf"(?:{'|'.join(CHANGES_FILES)}) (?:[^;&|>]* )?(?:'|\\\")?(?:/|~|\$|\.\.)"
+# Gemini matches these against a command as JSON. It has no lookahead, to spare /dev/null with, and
+# it silently drops a rule that nests one quantifier in another.
+_OUTSIDE = r"""['"\\]*(?:~|\$|\.\.|/[^d]|/d[^e]|/de[^v]|/dev[^/])"""
+_CHANGE = f"(?:{'|'.join(CHANGES_FILES)})"
+_LEAVING_THE_FOLDER = (
+    rf"{_CHANGE} {_OUTSIDE}",
+    rf"{_CHANGE} [^;&|>\x00]* {_OUTSIDE}",
+    rf"[^\x00]*(?:[ &>0-9]>|> ) *{_OUTSIDE}",
+)
 
 
 class GeminiStream(Stream):
@@ -61,14 +69,15 @@ def _set_up(access: Access, job: Job) -> Setup:
         never += [tool for tool in ("web_fetch", "google_web_search") if tool not in access.tools]
     if access.mode == "read":
         never += ["run_shell_command", "write_file", "replace"]
-    outside = {
-        "toolName": "run_shell_command",
-        "commandRegex": _LEAVES_THE_FOLDER,
-        "denyMessage": "Change only files in your folder, and name them by relative paths.",
-    }
-    rules = [{"decision": "deny", "priority": 999} | r for r in ({"toolName": never}, outside)]
-    policy = f"rule = {inline_toml([*rules, *_users_denials()])}\n"
-    return Setup({"policy": job.file("toml", policy.encode())})
+    shell = {"toolName": "run_shell_command"}
+    advice = {"denyMessage": "Change only files in your folder, and name them by relative paths."}
+    leaving = (shell | advice | {"commandRegex": each} for each in _LEAVING_THE_FOLDER)
+    denials: list[dict[str, Any]] = [{"toolName": never}, *leaving, *_users_denials()]
+    rules = [rule | {"decision": "deny", "priority": 999} for rule in denials]
+    if access.commands:  # its flag for allowing a command would refuse one that ends in `> file`
+        listed = {"commandPrefix": access.commands, "allowRedirection": True}
+        rules.append({**shell, **listed, "decision": "allow", "priority": 900})
+    return Setup({"policy": job.file("toml", f"rule = {inline_toml(rules)}\n".encode())})
 
 
 def _users_denials() -> Iterator[dict[str, Any]]:
@@ -85,7 +94,6 @@ PRESET = Preset(
     access_args=("--policy", "{policy}"),
     work_args=("--approval-mode", "auto_edit", "--allowed-mcp-server-names", "outlive"),
     read_only_args=("--approval-mode", "default", "--allowed-mcp-server-names", "none"),
-    command_args=("--allowed-tools", "run_shell_command({command})"),
     tool_args=("--allowed-tools", "{tool}"),
     start_args=("--session-id", "{conversation}"),
     resume_args=("--resume", "{conversation}"),

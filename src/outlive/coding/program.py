@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 
@@ -11,6 +10,7 @@ from msgspec import Struct, json
 from outlive.attempt import Halt
 from outlive.attempt.command import program_in
 from outlive.attempt.endings import TRY_LATER
+from outlive.coding.acp import Order
 from outlive.coding.permissions import Access, Mode
 from outlive.coding.preset import Preset, fill
 from outlive.coding.stream import Stream, Trouble, is_account_trouble
@@ -52,10 +52,12 @@ class Program:
         self._mode: Mode | None = None
         self._has_begun = False  # in this run, so its command line is known to be good
 
-    def require_modules(self, *, tools: bool) -> None:
-        """Only a task needs the task tools' server."""
+    def require(self, model: str | None, *, tools: bool) -> None:
+        """Refuse a job that it could not do. Only a task needs the task tools' server."""
+        if model and not (self.preset.model_args or self.preset.bridged):
+            raise InvalidArguments(f"{self.name} has no model_args, so it cannot be given a model")
         for module, extra in self.preset.needs:
-            if (tools or module != "mcp") and find_spec(module) is None:
+            if (tools or extra != "mcp") and find_spec(module) is None:
                 raise InvalidArguments(needs_extra(self.name, extra))
 
     def mode(self, job: Job, notice: Callable[[str], None]) -> Mode:
@@ -99,7 +101,11 @@ class Program:
         return storable(last, 300) if exit.code else None
 
     def run(
-        self, job: Job, request: Request, stream: Stream, on_output: Callable[[], object] = bool
+        self,
+        job: Job,
+        request: Request,
+        stream: Stream,
+        on_output: Callable[[], None] = lambda: None,
     ) -> Reply:
         """The caller makes the `stream`, so that it can count what a cancelled process used."""
         argv, env = self._command_line(job, request)
@@ -151,20 +157,8 @@ class Program:
             *fill(preset.resume_args if request.conversation else preset.start_args, values),
         ]
         if preset.bridged:
-            order = {
-                "argv": argv,
-                "access": access,
-                "variables": variables,
-                "model": None if preset.model_args else request.model,
-                "conversation": request.conversation,
-            }
-            argv = [
-                sys.executable,
-                "-P",
-                "-m",
-                "outlive.coding.bridge",
-                json.encode(order).decode(),
-            ]
+            model = None if preset.model_args else request.model
+            argv = Order(argv, access, variables, model, request.conversation).command_line()
         return argv, setup.env | preset.env
 
     def _trouble(self, stream: Stream, exit: Exit) -> tuple[Trouble | None, str]:

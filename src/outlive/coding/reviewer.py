@@ -30,7 +30,7 @@ class Reviewer:
     """A program that is no coding agent answers by its exit status: 0 approves, and 1 does not."""
 
     def __init__(self, program: Program, model: str | None, budget: Budget) -> None:
-        program.require_modules(tools=False)
+        program.require(model, tools=False)
         self.name, self.preset = program.name, program.preset
         self._program, self._model, self._budget = program, model, budget
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import DecodeError, json
 
+from outlive.coding.prices import Tokens
 from outlive.model.values import MIB, storable
 from outlive.store.records.coding import Usage
 
@@ -17,8 +18,7 @@ Trouble = Literal[
 ]
 Event = dict[str, Any]
 
-MAX_ANSWER = 200_000  # characters of an agent's last words, which may be a whole plan
-
+_MAX_ANSWER = 200_000  # characters of an agent's last words, which may be a whole plan
 _LONGEST_LINE = 32 * MIB
 _MOST_DENIED = 10
 _OUTPUT_LINES = 8
@@ -71,6 +71,8 @@ class Stream:
         self.last_words = ""
         self.denied: list[str] = []
         self.usage = Usage()
+        self.unreported: dict[str, Tokens] = {}  # by model: seen, and not yet in `usage`
+        self.own_cost = 0.0  # the part of a running total that is known to be this process's
         self.trouble: Trouble | None = None
         self.complaint = ""  # the program's own message about the trouble
         self.lifts: float | None = None  # when a limit ends, if it said
@@ -108,12 +110,12 @@ class Stream:
         return f"error: {self.complaint}\n"
 
     def say(self, text: str) -> str:
-        self.last_words = storable(text, MAX_ANSWER)
+        self.last_words = storable(text, _MAX_ANSWER)
         return f"{text.strip()}\n" if self.last_words else ""
 
     def go_on_saying(self, piece: str) -> str:
         """For words that come in pieces. `stop_saying` ends them."""
-        so_far = self.last_words[-MAX_ANSWER:] if self._speaking else ""
+        so_far = self.last_words[-_MAX_ANSWER:] if self._speaking else ""
         self.last_words, self._speaking = so_far + piece, True
         return piece
 
@@ -132,7 +134,7 @@ class Stream:
                 return self.read(json.decode(line))
         text = line[:8000].decode(errors="replace")
         if not self.structured or not self.began:
-            self.last_words = f"{self.last_words[-MAX_ANSWER:]}\n{text}".lstrip("\n")
+            self.last_words = f"{self.last_words[-_MAX_ANSWER:]}\n{text}".lstrip("\n")
         return f"{text}\n"
 
 
