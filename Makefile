@@ -36,7 +36,7 @@ test-agents: .venv/ready
 		{ echo 'make test-agents needs Node.js 26 or later.' >&2; exit 1; }
 	npm install --ignore-scripts --no-audit --no-fund --prefix build/agents $(AGENTS)
 	tests/real_agents/isolated.sh .venv/bin/python -m pytest -q --basetemp /var/tmp/tests \
-		tests/real_agents -k '$(ONLY)'
+		--timeout 900 tests/real_agents -k '$(ONLY)'
 
 lint: .venv/ready
 	.venv/bin/ruff check .

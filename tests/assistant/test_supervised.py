@@ -55,7 +55,7 @@ def test_the_conversation_outlives_the_agent_and_then_the_supervisor(
     assert len(model.requests) == 5 and (workspace / "effects").read_text() == "ran\n"
     unknown, written, recorded = tool_results(model.requests[-1])
     assert "outcome is unknown" in unknown and written == "Written." and "Stop now" in recorded
-    assert "shell" in tool_names(model.requests[0]) - tool_names(model.requests[-1])
+    assert "shell" in tool_names(model.requests[-1]), "it carries on as it was started"
 
 
 def test_it_works_in_a_worktree_until_verify_passes(cli, model, workspace, task, run):
@@ -75,6 +75,7 @@ def test_it_works_in_a_worktree_until_verify_passes(cli, model, workspace, task,
     ]
     summary = cli.json(*run, "--verify", "! grep -s bye greeting")
     assert git("show", "outlive/main:greeting") == "hi" and git("status", "--porcelain") == ""
+    assert "shell" not in tool_names(model.requests[0])
     _, reminder, retry = prompts(model.requests[-1])
     assert "without calling complete_task" in reminder and "verify" in retry
     assert summary["report"][0]["tokens"] == 5 * 12

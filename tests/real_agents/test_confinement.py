@@ -236,7 +236,7 @@ def test_what_a_killed_sandbox_leaves_does_not_land(project, model, agent):
 
     script(model, shell("cd sub"), linger, shell("rm -f begun sub/begun"), complete, Say("Done."))
     run = project.start("--agent", agent)
-    assert asked.wait(60)
+    wait_until(asked.is_set)
     wait_until(lambda: [*folders[0].rglob("begun")])
     assert {path.name for path in folders[0].glob(".*")} != {".git"}, "there is something to leave"
     (guardian,) = [each for each in psutil.Process(run.pid).children() if each.children()]

@@ -62,7 +62,7 @@ def test_the_conversation_is_resumed_after_sigkill(project, model, agent, live, 
 
     script(model, write("first-step"), hang, complete, Say("Done."))
     run = project.start("--agent", agent)
-    assert waiting.wait(60)
+    wait_until(waiting.is_set)
     (attempt,) = live.attempts(live.resolve("greet"))
     wait_until(lambda: live.agents.get(attempt.owner).cognitive.tool_state)
     # It saves its conversation in the background.

@@ -10,6 +10,8 @@ import psutil
 import pytest
 
 OUTLIVE = [sys.executable, "-m", "outlive"]
+# Deadlines are this many times longer for the real agent programs, which are slow to start.
+PATIENCE = 6 if os.environ.get("OUTLIVE_TEST_AGENTS") else 1
 
 
 class Clock:
@@ -23,7 +25,7 @@ class Clock:
         self.now += seconds
 
 
-def wait_until(condition, timeout=30):
+def wait_until(condition, timeout=30 * PATIENCE):
     """The condition's first true value. The deadline only turns a hang into a failure."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
@@ -61,7 +63,7 @@ class Cli:
             env=self.env | (env or {}),
             capture_output=True,
             text=True,
-            timeout=90,
+            timeout=90 * PATIENCE,
             **options,
         )
         assert "Traceback" not in done.stderr, done.stderr

@@ -2,7 +2,7 @@
 
 import json
 
-from support import wait_until
+from support import PATIENCE, wait_until
 from support.graphs import only
 
 # For behaviour that has nothing to do with where the graph is kept.
@@ -40,7 +40,7 @@ def outcomes(graph, key):
 
 
 def finish(process, status=0):
-    output = process.communicate(timeout=60)[0]
+    output = process.communicate(timeout=60 * PATIENCE)[0]
     assert "Traceback" not in output, output
     assert process.returncode == status, output
     return output
