@@ -16,8 +16,8 @@ _COLOURS: dict[Group, str] = {"needs_you": "red", "flagged": "yellow", "done": "
 _URGENT: tuple[Group, ...] = ("needs_you", "flagged")
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _NARROWEST, _WIDEST = 50, 120
-_WIDEST_NAME = 18
-_LEAST_SHOWN = 3  # of a group, however small the screen
+_WIDEST_NAME = 20
+_LEAST_SHOWN = 2  # of a group, however small the screen
 
 
 class Screen:
@@ -87,13 +87,13 @@ class Screen:
                 group.replace("_", " ").capitalize(), fg=_COLOURS.get(group), bold=True
             )
             lines += ["", title]
-            later = sum(2 + min(len(each), _LEAST_SHOWN) for each in list(groups.values())[done:])
+            later = sum(2 + len(self._rows(each, 0)) for each in list(groups.values())[done:])
             lines += self._rows(tasks, None if room is None else room - len(lines) - later)
         return lines
 
     def _rows(self, tasks: list[TaskReview], room: int | None) -> list[str]:
         if tasks[0].group not in _URGENT and room is not None and 2 * len(tasks) > room:
-            blocks: Iterable[list[str]] = ([self._brief_row(task)] for task in tasks)
+            blocks = self._brief_rows(tasks[: max(room, _LEAST_SHOWN) + 1])
         else:
             blocks = (list(self._block(task)) for task in tasks)
         lines: list[str] = []
@@ -117,8 +117,11 @@ class Screen:
         if task.group == "needs_you":
             yield from self._commands(self._steps(task, has_diff=False))
 
-    def _brief_row(self, task: TaskReview) -> str:
-        return self._row(task, _said(task), "  ".join(filter(None, [_size(task), _cost(task)])))
+    def _brief_rows(self, tasks: list[TaskReview]) -> Iterable[list[str]]:
+        figures = ["  ".join(filter(None, [_size(task), _cost(task)])) for task in tasks]
+        widest = max(map(len, figures))
+        for task, each in zip(tasks, figures, strict=True):
+            yield [self._row(task, _said(task), each and each.rjust(widest))]
 
     def _row(self, task: TaskReview, text: str, figures: str) -> str:
         name, column = self._name(task), len(self._margin) - 4
