@@ -4,14 +4,18 @@ import fcntl
 import shutil
 from contextlib import contextmanager
 
+import pytest
+
 from support import missing, wait_until
 from support.coding import Project
 
+every_store = pytest.mark.parametrize("store", ["files", "sqlite", "postgres"], indirect=True)
+
 DIE = "signal KILL; sleep 60"
 
-# A task's script is named for the last part of its key. $n counts the times that it has started.
+# A task's script is named for its subject. $n counts the times that it has started.
 _AGENT = r"""#!/bin/sh
-task=$(sed 's/^{"task":{[^{]*"key":"\([^"]*\/\)\{0,1\}\([^"@]*\).*/\2/' "$OUTLIVE_CONTEXT")
+read -r _ _ task
 echo "$task" >>"$STAGE/starts"
 n=$(grep -cx "$task" "$STAGE/starts")
 cat >"$STAGE/$task.$n.prompt"
@@ -36,6 +40,16 @@ class Night(Project):
     def __init__(self, cli, stage):
         super().__init__(cli, stage)
         self.install("agent", _AGENT)
+        self.real_git = shutil.which("git")
+
+    def link(self, tool):
+        if not (self.bin / tool).exists():
+            (self.bin / tool).symlink_to(shutil.which(tool) or missing(tool))
+
+    def reboot(self):
+        """As far as later runs can tell."""
+        (self.stage / "sitecustomize.py").write_text("import psutil; psutil.boot_time = lambda: 1.0")
+        self.cli.env["PYTHONPATH"] = str(self.stage)
 
     def plan(self, **tasks):
         """A task that is only its script is tried again twice if it fails."""
@@ -43,7 +57,8 @@ class Night(Project):
         super().plan(**tasks | retried)
 
     def _words(self, args):
-        return ["plan.toml", "--backoff", "0", "--worktrees", *args, "--", "agent"]
+        place = () if "--no-worktrees" in args else ("--worktrees",)
+        return ["plan.toml", "--backoff", "0", *place, *args, "--", "agent"]
 
     def go(self, name="go"):
         (self.stage / name).touch()

@@ -55,11 +55,9 @@ class Delivery:
             worktree.state.path("used").touch()
             progress.finish(None, self._branch.name)
             return False
-        if progress.finished and not self._carries_on(is_new):
-            self._refuse_to_repeat()
-            progress.finished = None
-            progress.save()
-        if progress.finished:
+        # Conflicts that were laid after the gate saw the work are yet to be resolved.
+        sent_back = progress.finished and progress.finished.work and worktree.state.has("conflicts")
+        if progress.carries_on(intact=not (is_new or sent_back)):
             return False
         if not is_new:
             self._catch_up(tip, needed)
@@ -140,8 +138,8 @@ class Delivery:
         if (outcome.facts or {}).get("unreviewed"):
             return outcome  # it is the reviewer that has to be run again
         if progress.finished or accepted:
-            progress.finished, progress.unlanded = None, replace(progress.unlanded, accepted=None)
-            progress.save()
+            progress.unlanded = replace(progress.unlanded, accepted=None)
+            progress.forget_work()
         if not accepted or outcome.kind == "parked":
             return outcome
         # A person asked for what is there to land, and not for an agent to work on it.
@@ -256,19 +254,6 @@ class Delivery:
         self._progress.forget_attempts()
         self._attempt.job.note(f"it starts afresh: {why}")
         self._attempt.notes.append(f"The task starts afresh from the plan's branch: {why}.")
-
-    def _carries_on(self, is_new: bool) -> bool:
-        """Conflicts that were laid after the gate saw the work are yet to be resolved."""
-        finished = self._progress.finished
-        unresolved = finished and finished.work and self._worktree.state.has("conflicts")
-        return not is_new and not unresolved and self._progress.still_stands()
-
-    def _refuse_to_repeat(self) -> None:
-        spec, last = self._attempt.spec, self._attempt.lease.record.state.last
-        unasked = last is not None and last.kind != "revoked" and self._progress.is_current()
-        if spec.command and spec.resume == "manual" and unasked:
-            reason = "it has run, but its work cannot land as it is, and its resume is manual"
-            raise Ended(Outcome("parked", reason, hold_kind="manual"))
 
     def _catch_up(self, tip: str, needed: list[Needed]) -> None:
         """A command starts again on what has landed. An agent goes on from the files it knows."""

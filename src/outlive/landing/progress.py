@@ -8,11 +8,11 @@ import psutil
 from msgspec import json
 from msgspec.structs import replace
 
-from outlive.attempt import Attempt
+from outlive.attempt import Attempt, Ended
 from outlive.landing import trailers
 from outlive.landing.branch import Branch
 from outlive.landing.git import Git
-from outlive.model.state import Record
+from outlive.model.state import Outcome, Record
 from outlive.store.records.landing import FINISHED, UNLANDED, Finished, Unlanded
 from outlive.store.session import Tx
 
@@ -37,13 +37,24 @@ class Progress:
         as_format_1 = crc32(json.encode(spec))
         return bool(self.finished and self.finished.definition in (spec.definition, as_format_1))
 
-    def still_stands(self) -> bool:
-        """Whether the work is finished, and the last attempt was cut off through no fault of it."""
-        finished, state = self.finished, self._attempt.lease.record.state
-        if finished is None or state.last is None or state.last.kind in ("failed", "timeout"):
+    def carries_on(self, *, intact: bool = True) -> bool:
+        """Whether finished work goes on to its checks. If not, it is forgotten, and the worker is
+        to run. That raises Ended if it would repeat a manual command unasked."""
+        if self.finished is None:
             return False
-        unchanged = self.is_current() and finished.messages == state.messages
-        return unchanged and finished.place == self._place() and state.last.kind != "revoked"
+        if intact and self._still_stands(self.finished):
+            return True
+        self.forget_work()
+        spec, last = self._attempt.spec, self._attempt.lease.record.state.last
+        asked = last is None or last.kind == "revoked" or "command" in last.changed
+        if spec.command and spec.resume == "manual" and not asked:
+            reason = "it has run, but that work cannot be carried on, and its resume is manual"
+            raise Ended(Outcome("parked", reason, hold_kind="manual"))
+        return False
+
+    def forget_work(self) -> None:
+        self.finished = None
+        self.save()
 
     def finish(self, result: str | None, branch: str) -> None:
         """The worker has said that it is done. An agent's first summary stays its result."""
@@ -91,6 +102,14 @@ class Progress:
                 return True
         self.update(commit=None, empty=False, offer=None)
         return False
+
+    def _still_stands(self, finished: Finished) -> bool:
+        """Whether the last attempt was cut off through no fault of the work."""
+        state = self._attempt.lease.record.state
+        if state.last is None or state.last.kind in ("failed", "timeout", "revoked"):
+            return False
+        unchanged = self.is_current() and finished.messages == state.messages
+        return unchanged and finished.place == self._place()
 
     def _write(self, tx: Tx, task: Record) -> None:
         if self.finished is None:

@@ -13,6 +13,7 @@ from outlive.landing.batch import Batch, Entry, Interrupted, Verdict
 from outlive.landing.branch import Branch
 from outlive.landing.repository import Repository
 from outlive.landing.reservations import Reservations, is_anyone_working
+from outlive.landing.search import is_named
 from outlive.landing.turn import take_turn
 from outlive.landing.verifier import Verifier
 from outlive.model.errors import TaskStorageError
@@ -66,7 +67,7 @@ class Queue:
         self._stirred = 0.0  # when an attempt last ended its work, or arrived
         self._thread: threading.Thread | None = None
         self._turn: tuple[Job, list[Entry]] | None = None
-        self._shown = QueueState()
+        self._shown: QueueState | None = None  # a killed run may have left anything there
         self._red: _Red | None = None
         self._last_blamed: str | None = None  # since anything landed
         self._stalled_since: float | None = None
@@ -192,8 +193,11 @@ class Queue:
     ) -> str | None:
         """It fails alone. That is its own fault only if the branch passes without it."""
         task = culprit.attempt.spec.id
-        # If two tasks in a row fail, something around a tree that passed may have broken since.
-        doubted = self._last_blamed not in (None, task)
+        # If two tasks in a row fail, and the output does not point at this one, something around
+        # a tree that passed may have broken since: a database, say.
+        doubted = self._last_blamed not in (None, task) and not is_named(
+            culprit.files, failure.reason
+        )
         red = None if self._allow_red else batch.check(batch.tip, (), again=doubted)
         if red is None or not culprit.patient:
             self._last_blamed = task if red is None and not doubted else None
@@ -249,12 +253,12 @@ class Queue:
 
     def _checking(self, entries: Sequence[Entry]) -> None:
         ids = tuple(entry.attempt.spec.id for entry in entries)
-        self._show(QueueState(ids, None if entries else self._shown.paused))
+        self._show(QueueState(ids, None if entries or not self._shown else self._shown.paused))
 
     def _show(self, state: QueueState) -> None:
         if state == self._shown:
             return
-        if state.paused and (state.paused != self._shown.paused):
+        if state.paused and state.paused != (self._shown and self._shown.paused):
             self._notice(f"The landing queue is paused: {state.paused}")
         self._shown = state
         with suppress(TaskStorageError):

@@ -35,14 +35,23 @@ def find_culprit[T](
     return (suspects[0], failure) if failure else None
 
 
+def is_named(files: Collection[str], reason: str) -> bool:
+    """Whether a check's output has the name of one of these files."""
+    return not set(_NAME.findall(_output(reason))).isdisjoint(map(os.path.basename, files))
+
+
 def _unnamed[T](
     suspects: list[T], reason: str, files_of: Callable[[T], Collection[str]]
 ) -> list[T]:
     """A failing check tends to name a file. If that points at a few, these are the others."""
-    lines = reason.partition("\n\n")[2].splitlines()
+    lines = _output(reason).splitlines()
     for chosen in (filter(_COMPLAINT.search, lines), lines):
         names = set(_NAME.findall("\n".join(chosen)))
         others = [s for s in suspects if names.isdisjoint(map(os.path.basename, files_of(s)))]
         if len(suspects) / 2 <= len(others) < len(suspects):
             return others
     return []
+
+
+def _output(reason: str) -> str:
+    return reason.partition("\n\n")[2]

@@ -12,6 +12,8 @@ NAME.filled       setup put files in the folders of these submodules
 NAME.used         a worker has been in it, since the time of this file
 NAME.stash        the user's stash as an agent found it
 NAME.trace        the git commands that the agent has run since
+NAME.index        git's index as it was checked out, if its files are to become a spare
+NAME.spare        the spare that it is being filled from
 """
 
 import os
@@ -33,6 +35,8 @@ Name = Literal[
     "used",
     "stash",
     "trace",
+    "index",
+    "spare",
 ]
 
 
@@ -51,7 +55,11 @@ class StateFiles:
         return os.fsdecode(data).split("\0") if data else []
 
     def put(self, name: Name | Literal["disposable"], words: Iterable[str] = ()) -> None:
-        disk.replace(str(self.path(name)), os.fsencode("\0".join(words)))
+        if data := os.fsencode("\0".join(words)):
+            disk.replace(str(self.path(name)), data)
+        else:  # it cannot be half written, which saves a sync
+            disk.write(str(self.path(name)), b"")
+            disk.sync(os.path.dirname(self._worktree))
 
     def drop(self, name: Name | Literal["disposable"]) -> None:
         if self.has(name):

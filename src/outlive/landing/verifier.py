@@ -7,6 +7,7 @@ from hashlib import blake2b
 from pathlib import Path
 
 from msgspec import DecodeError, json
+from msgspec.structs import replace
 
 from outlive.landing import setup, submodules
 from outlive.landing.checks import Checks
@@ -51,6 +52,8 @@ class Verifier:
             if ending.cause != "timeout":
                 raise
             failure = Outcome("timeout", f"its check was stopped: {ending.reason}")
+        if failure and failure.kind == "crashed":  # a segfault, say. A crash here would be free
+            failure = replace(failure, kind="failed")
         passed = self._passed()
         passed.pop(self._key(tree), None)
         if failure is None:

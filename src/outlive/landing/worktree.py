@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from outlive.attempt import Halt
+from outlive.landing import spares
 from outlive.landing.branch import TASK_BRANCHES
 from outlive.landing.git import Git, GitFailed, break_lock, sync_all
 from outlive.landing.repository import Repository, registry, slug
@@ -22,6 +23,7 @@ from outlive.store import disk
 from outlive.store.finding import git_folder_of, mark_task_worktree
 from outlive.store.workspace import Workspace
 
+_CHECK_OUT = ("read-tree", "--reset", "-u", "HEAD")
 # What git itself keeps in its folder. Anything else there is some other tool's.
 _GITS_OWN = re.compile(
     r"[A-Z_]+|.*\.(lock|pid|log)|(shared)?index.*|config.*|rebase-.*|description|packed-refs|shallow"
@@ -102,7 +104,10 @@ class Worktree:
             self._discard()
             self.state.put("base", [commit])
             self._register(["--detach"] if detached else ["-B", self.ref[11:]], commit)
-            self.git("reset", "--quiet", "--hard")
+            if not self._fill_from_a_spare():
+                self.git(*_CHECK_OUT)
+            if not detached:
+                spares.note_checkout(self.path, self.admin, self.state.path("index"))
         except (GitFailed, PermissionError, NotADirectoryError) as error:
             raise Halt(
                 f"no worktree can be made in {self.repository.worktrees}: {error}\n"
@@ -123,7 +128,7 @@ class Worktree:
 
     def remove(self, *, detached: bool = False) -> None:
         self._make_parent()
-        self._discard()
+        self._discard(spare=True)
         if not detached:
             break_lock(os.path.join(self.repository.common, self.ref), age=0)
             self.repository.git(self.job).ask("update-ref", "-d", self.ref)
@@ -161,8 +166,29 @@ class Worktree:
                 with suppress(OSError):
                     copy(entry, self.admin / entry.name)
 
-    def _discard(self) -> None:
+    def _fill_from_a_spare(self) -> bool:
+        spare, folder = self.state.path("spare"), Path(self.path)
+        if not spares.take(self.repository.worktrees, spare):
+            return False
+        try:
+            (spare / ".git").rename(self.admin / "index")
+            for entry in list(spare.iterdir()):
+                entry.rename(folder / entry.name)
+            self.git(*_CHECK_OUT)
+            self.git("clean", "--quiet", "-ffdx")
+        except GitFailed, OSError:  # a folder was made read-only, say
+            (self.admin / "index").unlink(missing_ok=True)
+            for entry in {*folder.iterdir()} - {folder / ".git"}:
+                remove_tree(entry)
+            return False
+        finally:
+            remove_tree(spare)
+        return True
+
+    def _discard(self, *, spare: bool = False) -> None:
         self.state.put("disposable")
+        if spare:
+            spares.keep(self.path, self.state.path("index"))
         self._discard_folders()
         for file in self.state.present():
             file.unlink()
@@ -174,6 +200,7 @@ class Worktree:
                 if re.fullmatch(r"\d*", admin.name.removeprefix(self.name)):
                     remove_tree(admin)
         remove_tree(Path(self.path))
+        remove_tree(self.state.path("spare"))
 
     def _is_anothers(self, path: str) -> bool:
         with suppress(OSError):
@@ -215,6 +242,12 @@ def drop_half_made(repository: Repository) -> None:
             with suppress(OSError):
                 if not link.stat().st_size:
                     remove_tree(link.parent)
+
+
+def remove_spares(repository: Repository) -> None:
+    for folder in spares.retire_all(repository.worktrees):
+        with suppress(OSError):  # another run is at it too
+            remove_tree(folder)
 
 
 def copy(source: Path, target: Path) -> None:

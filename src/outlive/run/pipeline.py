@@ -63,19 +63,19 @@ class Pipeline:
     def _in_place(self, attempt: Attempt, worker: _Watched) -> Outcome:
         folder, last = self.settings.cwd, attempt.lease.record.state.last
         self._require_blockers_work(attempt)
-        earlier = Progress(attempt) if last and last.repeats_nothing else None
-        if earlier and earlier.finished and not earlier.finished.branch and earlier.still_stands():
-            outcome = Outcome("completed", result=earlier.finished.result)
+        earlier = Progress(attempt) if last else None
+        said = earlier.finished if earlier else None
+        if earlier and said and not said.branch and earlier.carries_on():
+            outcome = Outcome("completed", result=said.result)
         else:
-            outcome = worker.work(attempt, folder)
+            earlier, outcome = None, worker.work(attempt, folder)
         for command in self._checks.of(attempt.spec):
             if ending := self._checks.run(attempt.job, "verify", command, folder):
                 if ending.kind == "deferred":  # only the check is tried again
                     Progress(attempt).finish(outcome.result, branch="")
                     worker.would_repeat = False
-                elif earlier and earlier.finished and not earlier.finished.branch:
-                    earlier.finished = None
-                    earlier.save()
+                elif earlier:
+                    earlier.forget_work()
                 return ending
         if self.settings.sync:
             disk.sync_file_system(folder)

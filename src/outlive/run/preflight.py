@@ -10,6 +10,7 @@ from outlive.graph import Graph
 from outlive.landing.checks import Checks
 from outlive.landing.opening import Landing, Reviewer
 from outlive.landing.turn import take_turn
+from outlive.landing.worktree import remove_spares
 from outlive.model.errors import InvalidArguments
 from outlive.model.state import Outcome, Stage
 from outlive.model.task import id_for
@@ -116,6 +117,7 @@ class Preflight:
     def _leave_branch(self, landing: Landing) -> None:
         """Another run that has the turn is using the queue's worktree, and will remove it."""
         branch = landing.branch
+        remove_spares(landing.repository)
         if branch.remote:  # the report names the branch here
             with self._site.job(self._name) as job:
                 try:

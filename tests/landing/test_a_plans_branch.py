@@ -1,0 +1,137 @@
+"""A plan keeps its branch and its checks, and no task starts without its blockers' work."""
+
+import pytest
+
+from support.landing import watched
+from support.runs import outcomes, shown
+
+
+def test_a_bare_run_lands_the_rest_on_the_same_branch_with_the_same_check(night):
+    night.plan(
+        a="echo >a",
+        b={"script": "[ $n != 1 ] && cat a >b", "blocked_by": ["a"]},
+        c={"script": "cat b >c", "blocked_by": ["b"]},
+    )
+    night.run(*watched(), status=1)
+    night.cli("retry", "b")
+    (night.stage / "added.sh").write_text("cat c >added")
+    night.cli("add", "added", "--key", "added", "--after", "plan/c")
+
+    night.cli("run")
+
+    assert night.landed() == ["a", "b", "c", "added"]
+    assert night.git("branch", "--format=%(refname:short)").split() == ["main", "outlive/plan"]
+    night.require_only_passing_tips()
+
+
+@pytest.fixture
+def waits_for_another_plan(night):
+    """`first/a` has landed on outlive/first, and `plan/b` waits for it."""
+    night.plan(a="echo A >a")
+    night.run("--name", "first")
+    night.plan(b="cat a >b")
+    night.cli("load", "plan.toml")
+    night.cli("edit", "plan/b", "--after", "first/a")
+
+
+@pytest.mark.usefixtures("waits_for_another_plan")
+class TestABlockerInAnotherPlan:
+    def test_its_work_is_merged_in_first_and_checked(self, night):
+        night.run(*watched())
+        assert night.landed() == ["a", "Merge outlive/first, for first/a", "b"]
+        assert night.read("b") == "A"
+        night.require_only_passing_tips()
+
+    @pytest.mark.parametrize("how", ["cherry-pick -x", "merge --squash"])
+    def test_nothing_is_merged_if_the_base_has_that_work_in_another_commit(self, night, how):
+        night.git(*how.split(), "outlive/first")
+        night.git("commit", "-q", "--allow-empty", "-m", "By the user")
+        night.git("branch", "-qD", "outlive/first")
+        night.run()
+        assert night.git("log", "--format=%s", "main..outlive/plan") == "b"
+
+    def test_if_that_work_is_gone_the_task_is_held_and_the_advice_works(self, night, live):
+        night.git("branch", "-qD", "outlive/first")
+        night.run(status=1)
+
+        task = shown(live, "plan/b")
+        assert (task.hold_kind, night.starts()) == ("question", ["a"])
+        assert "gone from outlive/first" in task.hold
+        assert "`outlive redo first/a`" in task.hold
+        night.cli("redo", "first/a")
+        night.cli("retry", "plan/b")
+        night.cli("run")
+        assert night.read("b") == "A"
+
+    def test_if_it_cannot_be_merged_the_task_is_held(self, night, live):
+        night.commit(a="the user's own\n")
+        night.run(status=1)
+        task = shown(live, "plan/b")
+        assert (task.hold_kind, night.starts()) == ("question", ["a"])
+        assert "conflicts with outlive/plan in a" in task.hold
+
+
+def test_a_task_does_not_start_once_its_own_plans_branch_was_deleted(night, live):
+    night.plan(
+        a="echo >a",
+        between={"command": "true", "blocked_by": ["a"]},
+        b={"script": "[ $n != 1 ]", "blocked_by": ["between"]},
+    )
+    assert "branch -" not in night.text(status=1), "it never advises deleting unmerged work"
+    night.git("branch", "-qD", "outlive/plan")
+    night.cli("retry", "b")
+
+    night.run(status=1)
+
+    assert "it needs the work of plan/a" in shown(live, "b").hold
+    assert night.starts() == ["a", "b"]
+
+
+def test_work_that_the_user_left_out_does_not_come_back_with_the_next_nights_tasks(night, live):
+    night.plan(good="echo >good", bad="echo >bad")
+    night.run()
+    night.git("cherry-pick", "-x", live.attempts(live.resolve("good"))[0].facts["commit"])
+    night.plan(good="echo >good", bad="echo >bad", new="echo >new")
+
+    reason = night.run(status=1)["reason"]
+
+    assert "`outlive sync --plan plan`" in reason
+    assert "--name" in reason
+    assert "new" not in night.starts()
+    night.plan(new="echo >new")
+    night.run("--name", "next")
+    assert night.files("outlive/next") == {"README", "good", "new"}
+
+
+@pytest.mark.parametrize("how", ["--ff", "--squash"])
+def test_once_the_branch_is_merged_new_tasks_start_from_the_base(night, how):
+    night.plan(a="echo >a")
+    night.run()
+    night.git("merge", "-q", how, "outlive/plan")
+    night.commit(later="")
+    night.plan(a="echo >a", b="cat later >b")
+    night.run()
+    assert night.git("diff", "--name-only", "main...outlive/plan") == "b"
+
+
+def test_a_plan_in_mid_run_keeps_its_base_whichever_branch_the_user_is_on(night):
+    night.plan(a={"script": "[ $n != 1 ] && echo >a"})
+    night.run(status=1)
+    night.git("switch", "-qc", "experiment")
+    night.commit(unrelated="")
+    night.cli("retry", "a")
+    night.cli("run")
+    assert night.files() == {"README", "a"}
+
+
+def test_landed_work_is_found_by_its_trailer_after_git_clean_and_the_loss_of_the_ledger(night, live):
+    night.plan(a="echo a >>list")
+    night.commit(**{"plan.toml": (night.root / "plan.toml").read_text()})
+    night.run()
+    night.git("clean", "-xfdq")
+    assert outcomes(live, "a") == ["completed"]
+    night.git("clean", "-xffdq")
+
+    night.run()
+
+    assert (night.starts(), night.landed()) == (["a"], ["a"])
