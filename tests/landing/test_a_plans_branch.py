@@ -56,8 +56,8 @@ class TestABlockerInAnotherPlan:
 
         task = shown(live, "plan/b")
         assert (task.hold_kind, night.starts()) == ("question", ["a"])
-        assert "gone from outlive/first" in task.hold
-        assert "`outlive redo first/a`" in task.hold
+        assert "gone from outlive/first" in task.reason
+        assert "`outlive redo first/a`" in task.reason
         night.cli("redo", "first/a")
         night.cli("retry", "plan/b")
         night.cli("run")
@@ -68,7 +68,7 @@ class TestABlockerInAnotherPlan:
         night.run(status=1)
         task = shown(live, "plan/b")
         assert (task.hold_kind, night.starts()) == ("question", ["a"])
-        assert "conflicts with outlive/plan in a" in task.hold
+        assert "conflicts with outlive/plan in a" in task.reason
 
 
 def test_a_task_does_not_start_once_its_own_plans_branch_was_deleted(night, live):
@@ -83,7 +83,7 @@ def test_a_task_does_not_start_once_its_own_plans_branch_was_deleted(night, live
 
     night.run(status=1)
 
-    assert "it needs the work of plan/a" in shown(live, "b").hold
+    assert "it needs the work of plan/a" in shown(live, "b").reason
     assert night.starts() == ["a", "b"]
 
 
@@ -124,7 +124,9 @@ def test_a_plan_in_mid_run_keeps_its_base_whichever_branch_the_user_is_on(night)
     assert night.files() == {"README", "a"}
 
 
-def test_landed_work_is_found_by_its_trailer_after_git_clean_and_the_loss_of_the_ledger(night, live):
+def test_landed_work_is_found_by_its_trailer_after_git_clean_and_the_loss_of_the_ledger(
+    night, live
+):
     night.plan(a="echo a >>list")
     night.commit(**{"plan.toml": (night.root / "plan.toml").read_text()})
     night.run()

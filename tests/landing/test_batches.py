@@ -68,7 +68,7 @@ def test_a_task_whose_work_kills_the_check_is_charged_for_it(night, live):
     night.plan(a={"script": "echo >bug", "retries": 1})
     night.run("--verify", "[ ! -e bug ] || kill -SEGV $$", status=1)
     assert outcomes(live, "a") == ["failed", "failed"]
-    assert "SIGSEGV" in shown(live, "a").hold
+    assert "SIGSEGV" in shown(live, "a").reason
 
 
 def test_a_check_that_asks_to_be_run_later_charges_nobody_and_repeats_no_work(night, live):
@@ -84,7 +84,9 @@ def test_time_in_the_queue_is_outside_a_tasks_timeout(night, live):
 
 
 def commit_to_the_branch(night, tree_of):
-    commit = night.git("commit-tree", f"{tree_of}^{{tree}}", "-p", "outlive/plan", "-m", "By the user")
+    commit = night.git(
+        "commit-tree", f"{tree_of}^{{tree}}", "-p", "outlive/plan", "-m", "By the user"
+    )
     night.git("update-ref", "refs/heads/outlive/plan", commit)
 
 

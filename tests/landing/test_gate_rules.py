@@ -46,8 +46,8 @@ def test_what_defines_the_checks_does_not_land_until_a_person_accepts_it(night, 
     assert sorted(night.starts()) == sorted([*held, *free]), "a plain agent is not asked"
     for key in held:
         assert (shown(live, key).hold_kind, list(flags(live, key))) == ("question", ["protected"])
-    assert "Makefile, which is protected" in shown(live, "make").hold
-    assert "`outlive land plan/make`" in shown(live, "make").hold
+    assert "Makefile, which is protected" in shown(live, "make").reason
+    assert "`outlive land plan/make`" in shown(live, "make").reason
     night.cli("land", "plan/make")
     assert (night.read("Makefile"), list(flags(live, "make"))) == ("test:", ["protected"])
 
@@ -83,9 +83,9 @@ def test_nothing_lands_that_leads_out_or_would_replace_what_the_user_ignores(nig
 
     assert night.landed() == ["inside"]
     for key in ("out", "up"):
-        assert "a link that leads out" in shown(live, key).hold
-    assert "what your checkout ignores: data/only-copy" in shown(live, "folder").hold
-    assert "what your checkout ignores: .env" in shown(live, "file").hold
+        assert "a link that leads out" in shown(live, key).reason
+    assert "what your checkout ignores: data/only-copy" in shown(live, "folder").reason
+    assert "what your checkout ignores: .env" in shown(live, "file").reason
 
 
 def test_weaker_tests_and_no_change_are_done_but_flagged(night, live):
@@ -142,7 +142,7 @@ def test_an_entry_that_an_agent_took_from_the_stash_is_put_back(night, live):
 
     assert night.git("stash", "list", "--format=%H %gs") == before
     assert (night.landed(), night.read("README")) == (["looks"], "hello")
-    assert "from your git stash" in shown(live, "takes").hold
+    assert "from your git stash" in shown(live, "takes").reason
 
 
 def test_a_person_may_work_in_the_checkout_and_an_agent_that_did_is_flagged(night, live):

@@ -48,7 +48,9 @@ def die_at_each_new_step(night, repository):
     }
     landed = f"$({night.real_git} -C {repository} rev-list --count outlive/plan 2>/dev/null)"
     cases = " ".join(f"{pattern}) step={name} ;;" for name, pattern in steps.items())
-    kill = f'[ -e "$STAGE/go" ] && mkdir "$STAGE/seen/WHEN-$step-{landed}" 2>/dev/null && {{ {DIE}; }}'
+    kill = (
+        f'[ -e "$STAGE/go" ] && mkdir "$STAGE/seen/WHEN-$step-{landed}" 2>/dev/null && {{ {DIE}; }}'
+    )
     (night.stage / "seen").mkdir()
     wrap_git(
         night,
@@ -86,6 +88,10 @@ def test_two_supervisors_killed_at_every_step_land_each_change_once(night, live,
 
     assert deaths >= 7
     require_landed_once(night, "ab")
-    assert night.git("rev-parse", "outlive/plan", cwd=truth) == night.git("rev-parse", "outlive/plan")
-    assert [kind for kind in outcomes(live, "x") if kind not in ("crashed", "deferred")] == ["failed"]
+    assert night.git("rev-parse", "outlive/plan", cwd=truth) == night.git(
+        "rev-parse", "outlive/plan"
+    )
+    assert [kind for kind in outcomes(live, "x") if kind not in ("crashed", "deferred")] == [
+        "failed"
+    ]
     night.require_only_passing_tips()

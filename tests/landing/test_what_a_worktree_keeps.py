@@ -41,9 +41,7 @@ def test_caches_and_read_only_folders_keep_nothing_and_a_large_file_is_saved(nig
     night.commit(**{".gitignore": "*.bin\n.cache\n"})
     caches = "mkdir -p __pycache__ .cache/go; echo >__pycache__/a.pyc; echo >.cache/go/f"
     caches += "; chmod a-w .cache/go .cache"
-    night.plan(
-        agent=f"{caches}; printf %2000000s >model.bin; echo >a", command={"command": caches}
-    )
+    night.plan(agent=f"{caches}; printf %2000000s >model.bin; echo >a", command={"command": caches})
 
     night.run()
 
@@ -75,7 +73,9 @@ def test_hooks_that_are_defined_in_the_configuration_are_turned_off(night):
 @pytest.mark.parametrize("has_key", [True, False])
 def test_a_filter_finds_its_key_or_else_the_run_stops_once(night, live, has_key):
     night.commit(**{".gitattributes": "README filter=crypt\n"})
-    night.git("config", "filter.crypt.smudge", '[ -f "$(git rev-parse --git-dir)/crypt/key" ] && cat')
+    night.git(
+        "config", "filter.crypt.smudge", '[ -f "$(git rev-parse --git-dir)/crypt/key" ] && cat'
+    )
     night.git("config", "filter.crypt.clean", "cat")
     night.git("config", "filter.crypt.required", "true")
     if has_key:
@@ -87,7 +87,7 @@ def test_a_filter_finds_its_key_or_else_the_run_stops_once(night, live, has_key)
 
     assert len(night.landed()) == 3 * has_key
     assert has_key or "no worktree can be made" in answer["reason"]
-    assert not any(shown(live, key).hold for key in "abc")
+    assert not any(shown(live, key).reason for key in "abc")
 
 
 def test_in_a_large_repository_a_task_gets_the_last_ones_files_and_none_of_its_mess(night):

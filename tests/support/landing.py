@@ -48,7 +48,9 @@ class Night(Project):
 
     def reboot(self):
         """As far as later runs can tell."""
-        (self.stage / "sitecustomize.py").write_text("import psutil; psutil.boot_time = lambda: 1.0")
+        (self.stage / "sitecustomize.py").write_text(
+            "import psutil; psutil.boot_time = lambda: 1.0"
+        )
         self.cli.env["PYTHONPATH"] = str(self.stage)
 
     def plan(self, **tasks):
