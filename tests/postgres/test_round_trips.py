@@ -46,3 +46,20 @@ def test_reading_ahead_does_not_pass_over_a_task_that_the_handler_added(live):
 
     live.work(handler)
     assert ran == ["first", "urgent", "last"]
+
+
+def test_a_write_that_was_started_early_and_fails_undoes_its_transaction(live):
+    seq = live.entry(live.create("t").id).record.state.seq
+
+    def link(tx, *tasks):
+        tx.now()
+        for task in tasks:
+            tx.ledger.link([(task, seq)])
+            tx.ledger.db.start_writes()
+        tx.ledger.put_payload("checkpoint", seq, str(len(tasks)))
+
+    live.session.run("write", link, 100)  # which prepares the statements
+    with pytest.raises(outlive.TaskStorageError, match="duplicate key"):
+        live.session.run("write", link, 100, 101)
+    assert live.session.run("read", lambda tx: tx.ledger.dependents([100, 101])) == [seq]
+    assert live.show(live.list()[0].id).checkpoint == 1

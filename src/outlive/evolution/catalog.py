@@ -1,6 +1,7 @@
 """Reading and writing strategies, and which one is active, inside a caller's transaction."""
 
 from binascii import crc32
+from collections.abc import Callable
 
 from msgspec import convert
 
@@ -24,6 +25,11 @@ def lock(tx: Tx) -> None:
 
 def pointers(tx: Tx) -> Pointers:
     return convert(POINTERS.all(tx), Pointers)
+
+
+def pointers_later(tx: Tx) -> Callable[[], Pointers]:
+    stored = POINTERS.all_later(tx)
+    return lambda: convert(stored(), Pointers)
 
 
 def active(tx: Tx) -> Strategy | None:

@@ -1,6 +1,7 @@
 """Which strategy each attempt is made under."""
 
 import threading
+from collections.abc import Callable
 
 from outlive.evolution import catalog, trials
 from outlive.evolution.odds import Belief
@@ -15,6 +16,7 @@ class _Seen(threading.local):
     """What a thread read in its latest transaction."""
 
     tx: Tx | None = None
+    ahead: tuple[Tx, Callable[[], Pointers]] | None = None
     pointers = Pointers()
     active: Strategy | None = None
     settled = False
@@ -41,6 +43,10 @@ class StrategyPicker:
         drawn = trials.draw(tx, *seen.trial, record) if seen.trial else None
         return drawn or seen.active
 
+    def read_ahead(self, tx: Tx) -> None:
+        """Let that one read travel with the transaction's next."""
+        self._seen.ahead = tx, catalog.pointers_later(tx)
+
     def in_trial(self, tx: Tx) -> bool:
         return bool(self._look(tx).pointers.trial)
 
@@ -55,7 +61,9 @@ class StrategyPicker:
         return seen
 
     def _read(self, tx: Tx) -> None:
-        seen, now = self._seen, catalog.pointers(tx)
+        seen = self._seen
+        ahead, seen.ahead = seen.ahead, None
+        now = ahead[1]() if ahead and ahead[0] is tx else catalog.pointers(tx)
         if (now.active, now.revision) != (seen.pointers.active, seen.pointers.revision):
             seen.active = STRATEGIES.get(tx, now.active) if now.active else None
         seen.pointers = now

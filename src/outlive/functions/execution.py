@@ -69,17 +69,16 @@ class Execution:
         self._watcher: asyncio.Task[None] | None = None
         self._in_flight: set[Scope] = set()
         self._waits: dict[asyncio.Future[None], tuple[Wait, Scope]] = {}
-        self._requests = 0  # that the store has yet to answer
         self._added = stored.pop(_ADDED, None)
         self._has_added = False
         self._stored_before = len(stored)
-        self._order = Order(stored, lambda: self._requests > 0)
+        self._order = Order(stored)
         self._progress = 0
 
     def start(self, body: Callable[[], Awaitable[Outcome]]) -> None:
         loop = asyncio.get_running_loop()
         self._task = loop.create_task(self._run(body))
-        self._task.add_done_callback(self._end)
+        self._task.add_done_callback(self._end)  # for one that is cancelled
         if (timeout := self.record.spec.timeout) is not None:
             late = Outcome("timeout", f"it ran for longer than its timeout of {timeout:g} s")
             self._timer = loop.call_later(timeout, self.stop, late)
@@ -121,7 +120,7 @@ class Execution:
         return self.scope().task is not asyncio.current_task()
 
     async def request[Item, T](self, mode: Mode, operation: Operation[Item, T], item: Item) -> T:
-        self._requests += 1
+        self._order.requests += 1
         try:
             return await self._writer.request(mode, operation, item)
         except LeaseLost:
@@ -131,7 +130,7 @@ class Execution:
         except OutliveError as error:  # the store's trouble is not the function's failure
             self.stop(Outcome("released", storable(f"the store failed: {error}")))
         finally:
-            self._requests -= 1
+            self._order.requests -= 1
             self._progress += 1
         raise asyncio.CancelledError
 
@@ -274,6 +273,10 @@ class Execution:
         current.set((self, Scope()))
         outcome = await body()
         self.outcome = self.outcome or outcome
+        current.set(None)  # or a cycle would keep the steps' values until the next collection
+        assert self._task is not None
+        self._task.remove_done_callback(self._end)
+        self._end()
 
     def _end(self, _: object = None) -> None:
         on_end, self._on_end = self._on_end, None
@@ -314,7 +317,7 @@ class Execution:
             while scope.outer is not None:
                 waiting.add(scope)
                 scope = scope.outer
-        return self._requests > 0 or self._order.busy or not waiting.issuperset(self._in_flight)
+        return self._order.busy or not waiting.issuperset(self._in_flight)
 
     def _cost_of_replay(self) -> float:
         return self.replay_cost + len(self.stored) * ITEM_COST

@@ -7,7 +7,7 @@ occurrence of a step that several of them make, and a race has the same winner.
 import asyncio
 import heapq
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from itertools import count
 
 from outlive.functions.identity import outer_keys
@@ -18,24 +18,23 @@ _POLL = 0.001
 
 
 class Order:
-    """`stored` has the keys of finished steps, oldest first. `reading` says whether the store has
-    yet to answer some branch."""
+    """`stored` has the keys of finished steps, oldest first."""
 
-    def __init__(self, stored: Collection[str], reading: Callable[[], bool]) -> None:
+    def __init__(self, stored: Collection[str]) -> None:
         # What a finished step did inside is not replayed.
         replayed = (key for key in stored if not any(outer in stored for outer in outer_keys(key)))
-        self._places = {key: place for place, key in enumerate(replayed)} if stored else {}
+        self._places = {key: place for place, key in enumerate(replayed)}
         self._new = count(len(self._places))
-        self._reading = reading
         self._due = 0
         self._on_course = True  # until a stored step has been waited for in vain
         self._parked: list[tuple[int, asyncio.Future[None]]] = []
         self._releasing: asyncio.Task[None] | None = None
+        self.requests = 0  # that the store has yet to answer, after which a branch may ask for more
         self.branched = False  # whether the function has used its Context in a second asyncio task
 
     @property
     def busy(self) -> bool:
-        return self._releasing is not None
+        return self.requests > 0 or self._releasing is not None
 
     def passed_over(self, key: str) -> bool:
         """Whether the replay has gone on to later steps without asking for this stored one."""
@@ -74,7 +73,7 @@ class Order:
     async def _next_arrives(self) -> bool:
         deadline = time.monotonic() + _PATIENCE
         while self._parked[0][0] > self._due:
-            if self._reading():
+            if self.requests:
                 deadline = time.monotonic() + _PATIENCE
             elif time.monotonic() > deadline:
                 return False

@@ -216,11 +216,14 @@ class Worker:
 
     def _listen(self) -> None:
         # Without a listener the worker still looks now and then. A closed loop raises RuntimeError.
-        store = self._graph.session.store
+        store, saves = self._graph.session.store, self._writer.saves
         with suppress(OutliveError, OSError, RuntimeError), closing(store.listen()) as listener:
             while not self._closed:
-                if listener.wait(_LISTEN):
-                    self._loop.call_soon_threadsafe(self._wake.set)
+                if saves != (saves := self._writer.saves):  # it would only hear those steps
+                    time.sleep(_LISTEN)
+                elif not listener.wait(_LISTEN):
+                    continue
+                self._loop.call_soon_threadsafe(self._wake.set)
 
     def _turns(self, tx: Tx, asks: list[_Ask]) -> list[dispatch.Turn[_Granted]]:
         (ask,) = asks
@@ -229,6 +232,7 @@ class Worker:
         if len(self._want.functions) != len(self._functions.by_name):
             self._want = Want((), functions=frozenset(self._functions.by_name))
         self._busy = ask.busy
+        self._picker.read_ahead(tx)
         turn = self._dispatcher.turn(tx, ask.reports, self._want, 0 if self._closed else ask.room)
         tx.after_commit.append(partial(self._keep, ask.reports, turn.granted))
         return [turn]

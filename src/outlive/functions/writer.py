@@ -47,6 +47,7 @@ class Writer:
         self._mutex = threading.Lock()
         self._thread: threading.Thread | None = None
         self._next_warning = 0.0
+        self.saves = 0  # commits that only wrote under leases, as steps do
         # Called between commits, whatever the event loop is doing. Each says when to call again.
         self.chores: list[Callable[[], float]] = []
 
@@ -68,13 +69,8 @@ class Writer:
     def _run(self) -> None:
         batch: list[_Request] = []
         while True:
-            pause = min([_IDLE_EXIT, *(chore() for chore in list(self.chores))])
-            with suppress(queue.Empty):
-                if not batch:
-                    batch.append(self._requests.get(timeout=pause))
-                while len(batch) < _MOST_REQUESTS:
-                    batch.append(self._requests.get_nowait())
-            if batch:
+            pause = min([chore() for chore in self.chores.copy()], default=_IDLE_EXIT)
+            if batch := self._waiting(batch, pause):
                 # Reads keep to themselves, as only a read sees one moment of the graph.
                 reads = [request for request in batch if request.mode == "read"]
                 writes = [request for request in batch if request.mode != "read"]
@@ -86,6 +82,15 @@ class Writer:
                 if self._requests.empty() and not self.chores:
                     self._thread = None
                     return
+
+    def _waiting(self, again: list[_Request], pause: float) -> list[_Request]:
+        try:
+            batch = again or [self._requests.get(timeout=pause)]
+        except queue.Empty:
+            return []
+        while len(batch) < _MOST_REQUESTS and not self._requests.empty():
+            batch.append(self._requests.get())
+        return batch
 
     def _commit(self, batch: list[_Request]) -> list[_Request]:
         """Returns the requests that are to be tried again."""
@@ -105,6 +110,7 @@ class Writer:
                 (again if self._outwaits(request, error) else failed).append(request)
             _reply(failed)
             return again
+        self.saves += mode == "lease"
         _reply(batch)
         return []
 
@@ -131,9 +137,12 @@ def _carry_out(tx: Tx, batch: list[_Request]) -> None:
 
 
 def _reply(batch: list[_Request]) -> None:
-    for loop in {request.future.get_loop() for request in batch}:
+    by_loop: dict[asyncio.AbstractEventLoop, list[_Request]] = {}
+    for request in batch:
+        by_loop.setdefault(request.future.get_loop(), []).append(request)
+    for loop, requests in by_loop.items():
         with suppress(RuntimeError):  # the loop has been closed, so nobody waits
-            loop.call_soon_threadsafe(_resolve, [r for r in batch if r.future.get_loop() is loop])
+            loop.call_soon_threadsafe(_resolve, requests)
 
 
 def _resolve(batch: list[_Request]) -> None:

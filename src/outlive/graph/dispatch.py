@@ -19,6 +19,7 @@ Report = tuple[Record, Outcome]  # a task as it was granted, and how its attempt
 _Source = tuple[Queue, tuple[int, ...] | None]  # a queue, and which of its tasks are wanted
 
 TAKEABLE: tuple[Stage, ...] = ("ready", "requeued")
+_WORTH_OVERLAP = 10  # reports that the server writes while the next grants are worked out
 _SLOT_WAIT = 0.5  # a listener hints when a slot is freed, and this is in case it does not
 
 
@@ -68,6 +69,8 @@ class Dispatcher[T]:
         turn: Turn[T] = Turn(ended)
         if not room:
             return turn
+        if ahead and len(reports) >= _WORTH_OVERLAP:
+            tx.ledger.db.start_writes()
         if survey:
             self._next_survey = time.monotonic() + self._survey_every
             if (heartbeat := self._heartbeat) is not None:

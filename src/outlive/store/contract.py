@@ -68,6 +68,9 @@ class Connection(Protocol):
     def update(self, table: str, columns: str, rows: Sequence[Row]) -> None:
         """Set the columns. Each row ends with the `seq` of the row to change."""
 
+    def start_writes(self) -> None:
+        """Let a server work on the writes that are held back, while the caller computes."""
+
     def exclude(self, name: str) -> None:
         """Wait for other transactions that asked for this name, and keep them out until the end."""
 

@@ -400,6 +400,11 @@ class Ledger:
         rows = self.db.rows(sql, kind, *params)
         return {name: json.decode(doc, type=shape) for name, doc in rows}
 
+    def documents_later[T](self, kind: str, shape: type[T]) -> Callable[[], dict[str, T]]:
+        """They are read when asked for, or earlier if that saves a round trip."""
+        rows = self.db.later("SELECT name, doc FROM documents WHERE kind = ?", kind)
+        return lambda: {name: json.decode(doc, type=shape) for name, doc in rows()}
+
     def put_document(self, kind: str, name: str, value: object) -> None:
         self.db.run(
             f"INSERT INTO documents VALUES (?, ?, ?){_REWRITING}", kind, name, encode(value)

@@ -104,6 +104,9 @@ class SqliteConnection:
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
+    def start_writes(self) -> None:
+        """None are held back."""
+
     def exclude(self, name: str) -> None:
         """The graph lock already excludes every other writer."""
 

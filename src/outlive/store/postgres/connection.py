@@ -166,6 +166,11 @@ class PostgresConnection:
         self._batch(table, _update(table, columns), rows, by_seq=True)
         self.updated += len(rows)
 
+    def start_writes(self) -> None:
+        self._close_batches()
+        if self._begun and self._held and not self._spoiled and self.wire.send_ahead(self._held):
+            self._held = []
+
     def exclude(self, name: str) -> None:
         self._hold(statement("SELECT pg_advisory_xact_lock($1)", _lock_key(self.schema, name)))
 

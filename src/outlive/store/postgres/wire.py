@@ -73,6 +73,7 @@ class Wire:
         self._poll.register(self.socket, select.POLLIN)
         self._prepared: dict[bytes, bytes] = {}
         self._unread = False  # whether the answer to a `post` is still to come
+        self._ahead = False  # the same for `send_ahead`
         # A pooler makes up the process id that it reports. Behind one, nothing lasts longer than a
         # transaction: no setting, no prepared statement and no LISTEN.
         self.pooled = True
@@ -90,7 +91,10 @@ class Wire:
             if self._unread:
                 self._unread = False
                 self._receive()
+            earlier = self._receive()[1] if self._ahead else None
+            self._ahead = False
             results, failure = self._receive()
+            failure = failure if earlier is None else earlier
         except BaseException as error:
             self.close()  # there is no telling how much of the exchange is left
             if isinstance(error, psycopg.Error | TimeoutError):
@@ -106,12 +110,15 @@ class Wire:
     def post(self, last: Statement) -> None:
         """End a transaction whose fate does not matter, without waiting for the answer."""
         self._unread = True
-        try:
-            self._send([last], prepare=False)
-        except BaseException as error:
-            self.close()
-            if not isinstance(error, psycopg.Error | TimeoutError):
-                raise
+        self._send_unanswered([last], prepare=False)
+
+    def send_ahead(self, statements: Sequence[Statement]) -> bool:
+        """Start writes that are already prepared. The next trip raises their error."""
+        if self._ahead or self.closed or any(sql not in self._prepared for sql, _ in statements):
+            return False
+        self._ahead = True
+        self._send_unanswered(statements, prepare=True)
+        return True
 
     def has_ended(self) -> bool:
         """For an idle connection that does not listen, which hears of nothing but its end."""
@@ -141,6 +148,14 @@ class Wire:
             with open(os.devnull, "rb+") as nowhere:
                 os.dup2(nowhere.fileno(), self.socket, inheritable=False)
             self.close()
+
+    def _send_unanswered(self, statements: Sequence[Statement], *, prepare: bool) -> None:
+        try:
+            self._send(statements, prepare)
+        except BaseException as error:
+            self.close()
+            if not isinstance(error, psycopg.Error | TimeoutError):
+                raise
 
     def _send(
         self, statements: Sequence[Statement], prepare: bool

@@ -3,7 +3,7 @@
 A module here declares the records of one area. Their names and shapes are part of the format.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -37,6 +37,9 @@ class Kind[T]:
 
     def all(self, tx: Tx) -> dict[str, T]:
         return tx.ledger.documents(self.name, self.shape)
+
+    def all_later(self, tx: Tx) -> Callable[[], dict[str, T]]:
+        return tx.ledger.documents_later(self.name, self.shape)
 
     def some(self, tx: Tx, names: Iterable[str]) -> dict[str, T]:
         return tx.ledger.documents(self.name, self.shape, list(names))
