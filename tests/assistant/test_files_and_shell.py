@@ -14,7 +14,7 @@ TOOLS = Toolbox([*files.TOOLS, Tool(shell)])
 @pytest.fixture
 def use(graph, workspace):
     def use(name, folder=workspace, **arguments):
-        reply = TOOLS.call(files.Desk(graph, folder=folder.resolve()), name, arguments)
+        reply = TOOLS.call(files.FolderContext(graph, folder=folder.resolve()), name, arguments)
         assert len(reply.text) <= 50_000
         return reply.code or reply.text
 

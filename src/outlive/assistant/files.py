@@ -29,7 +29,7 @@ _SECRET_NAME = re.compile(
 _PRIVATE_KEY = re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(\s|\\n)+[\w+/:-]{10}")
 
 
-class Desk(ToolContext, frozen=True, kw_only=True):
+class FolderContext(ToolContext, frozen=True, kw_only=True):
     folder: Path  # with no link in it
 
     def locate(self, path: str, *, writing: bool = False) -> Path:
@@ -84,23 +84,23 @@ class Search(Arguments, frozen=True):
     path: str = "."
 
 
-def read_file(desk: Desk, arguments: Reading) -> str:
+def read_file(context: FolderContext, arguments: Reading) -> str:
     """Read a text file. A long one comes in parts."""
-    text = _read(desk.locate(arguments.path))
+    text = _read(context.locate(arguments.path))
     end = arguments.offset + PAGE
     more = f"\n[cut: read on with offset {end}]" if end < len(text) else ""
     return text[arguments.offset : end] + more or "[nothing]"
 
 
-def write_file(desk: Desk, arguments: Writing) -> str:
+def write_file(context: FolderContext, arguments: Writing) -> str:
     """Create or replace a text file, and any folders that it needs."""
-    _write(desk.locate(arguments.path, writing=True), arguments.content)
+    _write(context.locate(arguments.path, writing=True), arguments.content)
     return "Written."
 
 
-def edit_file(desk: Desk, arguments: Editing) -> str:
+def edit_file(context: FolderContext, arguments: Editing) -> str:
     """Replace the one place in a file that holds exactly `old` with `new`."""
-    path = desk.locate(arguments.path, writing=True)
+    path = context.locate(arguments.path, writing=True)
     text, old, new = _read(path), arguments.old, arguments.new
     if "\r\n" in text and "\r" not in old + new:  # models write \n whatever they have read
         old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
@@ -111,31 +111,31 @@ def edit_file(desk: Desk, arguments: Editing) -> str:
     return "Edited."
 
 
-def list_files(desk: Desk, arguments: Listing) -> str:
+def list_files(context: FolderContext, arguments: Listing) -> str:
     """List one folder. The names of folders end with a slash."""
     with disk.storage_errors():
-        paths = sorted(desk.locate(arguments.path).iterdir())
-        return _lines(p.name + "/" * p.is_dir() for p in paths if not desk.is_closed(p))
+        paths = sorted(context.locate(arguments.path).iterdir())
+        return _lines(p.name + "/" * p.is_dir() for p in paths if not context.is_closed(p))
 
 
-def search_files(desk: Desk, arguments: Search) -> str:
+def search_files(context: FolderContext, arguments: Search) -> str:
     """Find the lines that hold exactly this text, in a file or under a folder. Hidden folders and
     node_modules are passed over."""
 
     def matches() -> Iterator[str]:
-        for path in _walk(desk, desk.locate(arguments.path)):
+        for path in _walk(context, context.locate(arguments.path)):
             try:
                 text = _read(path)
             except InvalidArguments, TaskStorageError:
                 continue
             for number, line in enumerate(text.split("\n") if arguments.text in text else (), 1):
                 if arguments.text in line:
-                    yield f"{path.relative_to(desk.folder)}:{number}: {line.strip()[:200]}"
+                    yield f"{path.relative_to(context.folder)}:{number}: {line.strip()[:200]}"
 
     return _lines(matches())
 
 
-TOOLS: list[Tool[Desk]] = [
+TOOLS: list[Tool[FolderContext]] = [
     Tool(read_file, read_only=True),
     Tool(write_file),
     Tool(edit_file),
@@ -168,15 +168,17 @@ def _write(path: Path, text: str) -> None:
         disk.replace(str(path), text.encode(), private=False)
 
 
-def _walk(desk: Desk, top: Path) -> Iterator[Path]:
+def _walk(context: FolderContext, top: Path) -> Iterator[Path]:
     """Files, without following a link."""
     if not top.is_dir():
         yield top
     for folder, folders, names in os.walk(top):
         folders[:] = sorted(n for n in folders if not n.startswith(".") and n != "node_modules")
-        if not desk.is_closed(Path(folder)):
+        if not context.is_closed(Path(folder)):
             paths = (Path(folder, name) for name in sorted(names) if name not in _CLOSED)
-            yield from (path for path in paths if not (path.is_symlink() or desk.is_secret(path)))
+            yield from (
+                path for path in paths if not (path.is_symlink() or context.is_secret(path))
+            )
 
 
 def _lines(lines: Iterator[str]) -> str:

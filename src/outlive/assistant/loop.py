@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from outlive.assistant import files
 from outlive.assistant.conversation import Answer, Conversation, Prompt, Result, ToolCall
-from outlive.assistant.files import Desk
+from outlive.assistant.files import FolderContext
 from outlive.assistant.provider import ConversationRejected, ModelFailed, Provider
 from outlive.assistant.shell import shell
 from outlive.model.errors import InvalidArguments, OutliveError
@@ -36,7 +36,7 @@ class TurnsSpent(OutliveError):
     code = "turns_spent"
 
 
-class Assistant(Desk, frozen=True, kw_only=True):
+class Assistant(FolderContext, frozen=True, kw_only=True):
     """One agent at work, and the context of its tools."""
 
     conversation: Conversation

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from outlive.assistant.files import Desk
+from outlive.assistant.files import FolderContext
 from outlive.model.values import check_name
 from outlive.store import disk
 from outlive.tools import Arguments
@@ -29,7 +29,7 @@ class Command(Arguments, frozen=True):
     timeout: Annotated[int, Meta(ge=1, le=900, description="Seconds. The default is 120.")] = 120
 
 
-def shell(desk: Desk, arguments: Command) -> str:
+def shell(context: FolderContext, arguments: Command) -> str:
     """Run a command with sh in your folder, with no input. Returns its exit status and output.
     Whatever it leaves running is killed."""
     command = check_name(arguments.command, "command", 30_000)
@@ -39,7 +39,7 @@ def shell(desk: Desk, arguments: Command) -> str:
         disk.storage_errors(),
         subprocess.Popen(
             ["sh", "-c", _WATCHED, "sh", command],
-            cwd=desk.folder,
+            cwd=context.folder,
             env=env,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
