@@ -4,16 +4,18 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, json
 
-from outlive.attempt import Ended
+from outlive.attempt import Attempt, Ended
 from outlive.landing import changes, trailers
-from outlive.landing.changes import Change
 from outlive.landing.git import Git
 from outlive.model.rules import NEEDS_WORK
-from outlive.model.state import Outcome, Record
+from outlive.model.state import Outcome, Record, Stage
 from outlive.model.task import Spec
+from outlive.store.records.landing import BASES, Revert
 from outlive.store.session import Tx
+
+_WAITING: tuple[Stage, ...] = ("ready", "leased", "requeued", "held")  # that a chore can be at
 
 
 class Needed(Struct, frozen=True):
@@ -32,7 +34,25 @@ class Blockers:
     def __init__(self) -> None:
         self._found: dict[str, set[str]] = {}  # so that a chain of those is walked only once
 
-    def needed(self, tx: Tx, spec: Spec) -> list[Needed]:
+    def require(self, attempt: Attempt) -> list[Needed]:
+        """The work that a task must stand on. Raises Ended if a person has turned some down."""
+        spec = attempt.spec
+
+        def read(tx: Tx) -> tuple[list[Needed], set[str]]:
+            return (self._needed(tx, spec), _being_rejected(tx)) if BASES.all(tx) else ([], set())
+
+        if not (spec.blocked_by or spec.redoes):
+            return []
+        needed, going = attempt.graph.session.run("read", read)
+        if spec.redoes in going:
+            reason = "its earlier work has to be reverted first"
+            raise Ended(Outcome("deferred", reason, repeats_nothing=True))
+        for work in needed:
+            if work.rejected or work.blocker.id in going:
+                raise question(spec, work, "which was rejected", redo_advice(work))
+        return needed
+
+    def _needed(self, tx: Tx, spec: Spec) -> list[Needed]:
         needed, seen = [], set(spec.blocked_by)
         level = dict.fromkeys(spec.blocked_by, "")
         while level:
@@ -40,10 +60,11 @@ class Blockers:
             for record in tx.ledger.find(level).values():
                 blocker, through = record.spec, level[record.spec.id] or record.spec.name
                 facts = completion_facts(tx, record)
-                if commit := facts.get("commit"):
-                    rejected = record.state.rejected
-                    if not (rejected and record.state.redone_by):
-                        needed.append(Needed(blocker, commit, facts["branch"], through, rejected))
+                if record.state.rejected:  # even if it changed nothing
+                    if not record.state.redone_by:
+                        needed.append(Needed(blocker, "", "", through, rejected=True))
+                elif commit := facts.get("commit"):
+                    needed.append(Needed(blocker, commit, facts["branch"], through))
                 else:
                     further = self._found.get(blocker.id, blocker.blocked_by)
                     below |= {each: through for each in further if each not in seen}
@@ -51,6 +72,15 @@ class Blockers:
             level = below
         self._found[spec.id] = {each.blocker.id for each in needed}
         return needed
+
+
+def _being_rejected(tx: Tx) -> set[str]:
+    """The tasks whose revert has been ordered, and has not landed yet."""
+    queues = [each for each in tx.ledger.queues(*_WAITING) if each.lane.runner == "chore"]
+    plans = {each.lane.plan or "" for each in queues}
+    specs = (record.spec for plan in plans for record in tx.ledger.page(_WAITING, plan=plan))
+    orders = (json.decode(s.arguments or "", type=Revert) for s in specs if s.chore == "reject")
+    return {task for order in orders for task in order.tasks}
 
 
 def completion_facts(tx: Tx, record: Record) -> dict[str, Any]:
@@ -77,10 +107,8 @@ def has(git: Git, tip: str, work: Needed) -> bool:
     """By ancestry, by its trailer, or else by content, as after a squash."""
     if not git.commit_of(work.commit):
         return work.blocker.id in trailers.landed_in(git, tip)
-    if trailers.find(git, tip, work.blocker.id, work.commit):
-        return True
-    merged = changes.merge(git, Change(work.commit, f"{work.commit}^"), tip)
-    return merged == changes.Merged(git.tree_of(tip))
+    found = trailers.find(git, tip, work.blocker.id, work.commit)
+    return bool(found) or changes.is_in(git, work.commit, tip)
 
 
 def question(spec: Spec, work: Needed, problem: str, remedy: str) -> Ended:
@@ -99,10 +127,7 @@ def redo_advice(work: Needed) -> str:
 
 def require_in_checkout(git: Git, spec: Spec, needed: Sequence[Needed]) -> None:
     """For a task that has no worktree, and works on the user's own files."""
-    for work in needed:
-        if work.rejected:
-            raise question(spec, work, "which was rejected", redo_advice(work))
-    head = git.commit_of("HEAD") if needed else None
+    head = git.commit_of("HEAD")
     for work in lacking(git, head, needed) if head else ():
         merge = f"Merge it with `git merge {shlex.quote(work.branch)}`"
         raise question(spec, work, f"which is on {work.branch} and not in your checkout", merge)

@@ -43,8 +43,10 @@ class Delivery:
     def prepare(self) -> bool:
         """Make the worktree ready, and say whether the worker has anything to do."""
         attempt, worktree, progress = self._attempt, self._worktree, self._progress
-        self._complete_if_landed()
-        tip, needed = self._with_blockers(self._branch.tip(self._git))
+        has_landed = progress.has_landed(self._git, self._branch)
+        needed = self._landing.blockers.require(attempt)
+        self._complete_if_landed(has_landed)
+        tip = self._with_blockers(needed)
         is_new = self._open(tip)
         attempt.facts["worktree"] = worktree.path
         give_back(attempt.graph.workspace, self.folder)
@@ -150,16 +152,20 @@ class Delivery:
 
     # Preparing
 
-    def _complete_if_landed(self) -> None:
+    def _complete_if_landed(self, has_landed: bool) -> None:
         attempt, progress = self._attempt, self._progress
-        if progress.has_landed(self._git, self._branch):
-            if progress.is_current():
+        if has_landed:
+            if progress.is_current() or progress.accepted:
                 attempt.job.note("its work had landed before the last attempt ended")
                 raise Ended(self._complete())
             self._start_on_top_of_own_work()
+            progress.refuse_to_repeat()
         elif progress.finished is None and (found := self._landing.unmerged.get(attempt.spec.id)):
             commit, definition = found
-            if definition in (None, attempt.spec.definition) and not progress.unlanded.earlier:
+            # It is from a graph that was lost, unless this one has had a hand in the task.
+            is_untouched = not (progress.unlanded.earlier or attempt.lease.record.state.messages)
+            is_there = self._git.contains(self._branch.tip(self._git), commit)
+            if definition in (None, attempt.spec.definition) and is_untouched and is_there:
                 attempt.job.note(f"{self._branch.name} has its work already, as {commit[:10]}")
                 facts = {"commit": commit, "branch": self._branch.name}
                 raise Ended(Outcome("completed", facts=facts))
@@ -174,21 +180,11 @@ class Delivery:
         self._start_afresh("it was changed after its work had landed")
         progress.save()
 
-    def _with_blockers(self, tip: str) -> tuple[str, list[Needed]]:
+    def _with_blockers(self, needed: list[Needed]) -> str:
         """The branch's tip, once it has all that the task waited for."""
-        spec, git = self._attempt.spec, self._git
-        if not spec.blocked_by:
-            return tip, []
-        needed = self._attempt.graph.session.run("read", self._landing.blockers.needed, spec)
-        for each in needed:
-            if each.rejected:
-                raise blockers.question(
-                    spec, each, "which was rejected", blockers.redo_advice(each)
-                )
-        while missing := blockers.lacking(git, tip, needed):
+        while missing := blockers.lacking(self._git, tip := self._branch.tip(self._git), needed):
             self._bring_in(missing[0])
-            tip = self._branch.tip(git)
-        return tip, needed
+        return tip
 
     def _bring_in(self, needed: Needed) -> None:
         spec, git, branch = self._attempt.spec, self._git, self._branch

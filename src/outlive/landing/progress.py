@@ -32,10 +32,16 @@ class Progress:
         self.accepted = self.unlanded.accepted == attempt.lease.record.state.messages
 
     def is_current(self) -> bool:
-        """Whether the finished work was done to the task as it is now."""
-        spec = self._attempt.spec
-        as_format_1 = crc32(json.encode(spec))
-        return bool(self.finished and self.finished.definition in (spec.definition, as_format_1))
+        """Whether the finished work was done to the task as it is now: to its definition, with
+        all its messages, and on top of all its blockers."""
+        finished, task = self.finished, self._attempt.lease.record
+        as_format_1 = crc32(json.encode(task.spec))
+        return (
+            finished is not None
+            and finished.definition in (task.spec.definition, as_format_1)
+            and finished.messages == task.state.messages
+            and (finished.blockers is None or finished.blockers.issuperset(task.spec.blocked_by))
+        )
 
     def carries_on(self, *, intact: bool = True) -> bool:
         """Whether finished work goes on to its checks. If not, it is forgotten, and the worker is
@@ -45,12 +51,16 @@ class Progress:
         if intact and self._still_stands(self.finished):
             return True
         self.forget_work()
+        self.refuse_to_repeat()
+        return False
+
+    def refuse_to_repeat(self) -> None:
+        """Raises Ended if to run the worker now would repeat a manual command unasked."""
         spec, last = self._attempt.spec, self._attempt.lease.record.state.last
         asked = last is None or last.kind == "revoked" or "command" in last.changed
         if spec.command and spec.resume == "manual" and not asked:
             reason = "it has run, but that work cannot be carried on, and its resume is manual"
             raise Ended(Outcome("parked", reason, hold_kind="manual"))
-        return False
 
     def forget_work(self) -> None:
         self.finished = None
@@ -64,9 +74,8 @@ class Progress:
             said = tx.ledger.payloads("result", [task.state.seq]).get(task.state.seq) or result
             summary = said if spec.command else _joined(self.unlanded.summary, said)
             self.unlanded = replace(self.unlanded, summary=summary)
-            self.finished = Finished(
-                summary, spec.definition, self._place(), branch, messages=messages
-            )
+            done = Finished(summary, spec.definition, self._place(), branch, messages=messages)
+            self.finished = replace(done, blockers=frozenset(spec.blocked_by))
             self._write(tx, task)
 
         self._attempt.as_holder(write)
@@ -108,8 +117,7 @@ class Progress:
         state = self._attempt.lease.record.state
         if state.last is None or state.last.kind in ("failed", "timeout", "revoked"):
             return False
-        unchanged = self.is_current() and finished.messages == state.messages
-        return unchanged and finished.place == self._place()
+        return self.is_current() and finished.place == self._place()
 
     def _write(self, tx: Tx, task: Record) -> None:
         if self.finished is None:

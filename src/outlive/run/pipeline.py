@@ -16,8 +16,6 @@ from outlive.model.state import Outcome
 from outlive.process import Cancelled
 from outlive.settings import RunSettings
 from outlive.store import disk
-from outlive.store.records.landing import BASES
-from outlive.store.session import Tx
 
 
 class Pipeline:
@@ -113,10 +111,7 @@ class Pipeline:
         )
 
     def _require_blockers_work(self, attempt: Attempt) -> None:
-        def read(tx: Tx) -> list[blockers.Needed]:
-            return self._blockers.needed(tx, attempt.spec) if BASES.all(tx) else []
-
-        if attempt.spec.blocked_by and (needed := attempt.graph.session.run("read", read)):
+        if needed := self._blockers.require(attempt):
             blockers.require_in_checkout(Git(attempt.job, self.settings.cwd), attempt.spec, needed)
 
 

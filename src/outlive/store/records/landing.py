@@ -31,6 +31,7 @@ class Finished(Struct, frozen=True, omit_defaults=True):
     cleared: bool = False  # `work` has passed the task's own check and the reviewer
     flags: tuple[Flag, ...] = ()
     messages: int = 0  # that the task had: another calls for new work
+    blockers: frozenset[str] | None = None  # likewise. Format 1 did not keep them
 
 
 class Unlanded(Struct, frozen=True, omit_defaults=True):
