@@ -75,21 +75,25 @@ def check_finished(world):
     assert not faults, "\n".join(faults)
 
 
+def turned_down(tasks):
+    """The ids of those that are rejected, or that a `reject` has yet to finish with."""
+    chores = (t.spec for t in tasks.values() if t.spec.chore == "reject" and not _is_done(t))
+    named = "".join(spec.arguments.partition("]")[0] for spec in chores)
+    return {each for each, task in tasks.items() if task.state.rejected or each in named}
+
+
 def _of_plan(world, plan, tip, tasks):
     tree = Tree(world, tip or "main")  # a branch that was merged may be deleted
     if tip:
         yield from _of_branch(world, plan, tip, tree, tasks)
-    reverting = "".join(
-        each.spec.arguments
-        for each in tasks.values()
-        if each.spec.chore == "reject" and not _is_done(each)
-    )
+    reverting = turned_down(tasks)
     for task in tasks.values():
         spec, note = task.spec, tree.notes.get(task.spec.id)
         if spec.plan != plan or not _is_done(task) or not _leaves_a_note(task):
             continue
         if task.state.rejected:
-            if note and tip and (plan, spec.id) not in world.thrown_away:
+            is_the_persons = (plan, spec.id) in world.thrown_away or spec.id in world.brought_back
+            if note and tip and not is_the_persons:
                 yield f"{spec.name} was rejected, and its work is on the branch"
         elif note:
             yield from (f"{spec.name} is done, but {x}" for x in _of_work(world, task, tree, tasks))

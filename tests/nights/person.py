@@ -8,7 +8,7 @@ import signal
 import subprocess
 from itertools import count
 
-from nights.checker import Tree
+from nights.checker import Tree, turned_down
 from nights.terminal import STAND_INS, Trap
 from nights.world import FLAGS, Planned
 from support import wait_until
@@ -230,7 +230,8 @@ class Person:
         if not self._stays_green(f"--merge-base={commit}^", "main", commit):
             return False
         world.log.append(f"  $ git cherry-pick {commit[:8]}")
-        return world.git("cherry-pick", "--keep-redundant-commits", commit)
+        world.git("cherry-pick", "--keep-redundant-commits", commit)
+        return self._own_up_to_copies()
 
     def delete_branch(self):
         world, plan = self.world, self._plan()
@@ -276,7 +277,13 @@ class Person:
         if how:  # git's own message lists the commits, with their trailers
             message = self.dice.choice([["--no-edit"], ["-m", "The night's work"]])
             world.git("commit", "-q", *message, check=False)
+            self._own_up_to_copies()
         return None
+
+    def _own_up_to_copies(self):
+        """No revert can reach a copy that is made after it."""
+        copied = Tree(self.world, "main").notes.keys() & turned_down(self.world.tasks())
+        self.world.brought_back |= copied
 
     def _stays_green(self, *merged):
         tree = self.world.git("merge-tree", "--write-tree", *merged, check=False)

@@ -45,6 +45,7 @@ class World:
         self.excused = set()  # the ids of tasks that `land` was typed for
         self.accepted = []  # each that it was typed for unadvised, as it was then
         self.thrown_away = set()  # (plan, task id): what only a branch had when it was deleted
+        self.brought_back = set()  # ids of rejected tasks whose work the person then copied
         self.own_trees = set()  # that the person committed
 
         for name in ("home", "commands", "checkout/ports"):
