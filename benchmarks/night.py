@@ -212,8 +212,8 @@ def failing():
     report("the same, against checking each alone", alone / took, "x")
 
 
-def large(files=50_000, count=5):
-    """A chain, so that nothing overlaps: the cost is from one agent's start to the next."""
+def large(files=50_000, count=8):
+    """A chain, so that nothing overlaps. The whole run includes the queue's own worktree."""
     with repository(files) as checkout:
 
         def by_hand(n):
@@ -228,11 +228,13 @@ def large(files=50_000, count=5):
         floor = statistics.median(map(by_hand, range(3)))
         os.sync()
         chain = [Task(f"t{n}", 0, (f"t{n - 1}",) if n else ()) for n in range(count)]
-        run_outlive(checkout, chain, "true", workers=1)
-        ours = statistics.median(b - a for a, b in itertools.pairwise(starts(checkout)))
+        began = time.time()
+        whole = (run_outlive(checkout, chain, "true", workers=1) - began) / count
+        step = statistics.median(b - a for a, b in itertools.pairwise(starts(checkout)))
     report(f"{files:,} files: git worktree add and a commit", floor, "s")
-    report(f"{files:,} files: Outlive, for each task", ours, "s")
-    report(f"{files:,} files, times git's own cost", ours / floor, "x", at_most=2)
+    report(f"{files:,} files: Outlive, from one agent's start to the next", step, "s")
+    report(f"{files:,} files: Outlive, a whole run of {count}, for each task", whole, "s")
+    report(f"{files:,} files, times git's own cost", whole / floor, "x", at_most=2)
 
 
 if __name__ == "__main__":

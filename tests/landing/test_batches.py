@@ -1,5 +1,7 @@
 """The queue checks whatever waits once, and blames only a task that fails alone."""
 
+import json
+
 import pytest
 
 from support import wait_until
@@ -30,6 +32,22 @@ def test_all_that_waits_is_checked_once_and_lands_in_one_move(night, live):
     for key in "abcd":
         commit = live.attempts(live.resolve(key))[0].facts["commit"]
         assert night.git("show", "--format=", "--name-only", commit) == key
+
+
+def test_an_idle_queue_waits_for_an_attempt_that_is_just_ending(night, live):
+    night.plan(a={"script": "false"})
+    night.run(*watched(), status=1)
+    passed = night.root / ".git/outlive/passed.json"  # as if the check took an hour
+    passed.write_text(json.dumps(dict.fromkeys(json.loads(passed.read_text()), 3600.0)))
+    night.plan(a="until_there b.1.prompt; echo >a", b=adds("b"))
+    night.cli("retry", "a")
+
+    run = night.start(*watched())
+    wait_until(lambda: in_the_queue(live))
+    night.go()
+    finish(run)
+
+    assert [names for *_, names in night.checks()] == [{"README"}, {"README", "a", "b"}]
 
 
 @pytest.mark.parametrize(

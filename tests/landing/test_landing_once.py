@@ -266,3 +266,20 @@ def test_a_push_whose_reply_is_lost_lands_once(machines, live):
     project.run()
     assert landed_on_the_remote(project) == ["a"]
     assert_landed_once(project, live)
+
+
+@pytest.mark.parametrize("store", ["postgres"], indirect=True)
+def test_a_task_whose_worktree_is_on_another_machine_starts_afresh(machines, live):
+    one, two = machines
+    for each in machines:
+        each.settings('[run]\nremote = "origin"')
+    one.plan(a="begin; echo >half; outlive checkpoint 1 >&2; kill -9 $$")
+    two.plan(a=works("outlive checkpoint >whole"))
+    one.run("--max-restarts", 0, status=1)
+    one.cli("retry", "a")
+
+    two.run()
+
+    assert (two.files(), two.read("whole")) == ({"README", "whole"}, "null")
+    assert "--resume" not in two.noted("a.1.args")
+    assert "its worktree is on " in str([event.data for event in live.events()])
