@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -24,6 +25,9 @@ Word = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 Dollars = Annotated[float, Meta(gt=0, le=1e9)]
 Choices = dict[Text, Annotated[list[Any], Meta(min_length=1)]]
 Words = tuple[Word, ...]
+
+
+_words = cache(shlex.split)
 
 
 class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -70,7 +74,7 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     def script(self, command: str) -> list[str]:
         """The words that run a command under the shell."""
-        return [*shlex.split(self.shell), command]
+        return [*_words(self.shell), command]
 
 
 class ProfileSettings(Struct, frozen=True, forbid_unknown_fields=True):

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import click
 
 from outlive.cli.call import Call, command, fail
-from outlive.cli.export import restore_file
 from outlive.cli.text import one_line, plural
 from outlive.model.errors import TaskGraphError
-from outlive.plans import LoadReport, load, read_plan
 from outlive.store.system import give_back_memory
+lazy from outlive.cli.export import restore_file
+lazy from outlive.plans import LoadReport, load, read_plan
 lazy from outlive.settings import read_settings
 
 name_option = click.option("--name", help="Load under this name, as a plan of its own.")

@@ -16,6 +16,7 @@ ROOT = "bootstrap-root"
 SPAWN = "spawn."
 TEXT_PARAMS = ("agent", "model", "instructions")
 _SPAWN_PARAMS = [SPAWN + name for name in SpawnPolicy.__struct_fields__]
+_NO_SPAWN_PARAMS = SpawnPolicy()
 
 
 def lock(tx: Tx) -> None:
@@ -82,8 +83,9 @@ def check_params(params: object) -> None:
 
 
 def spawn_policy(strategy: Strategy | None) -> SpawnPolicy:
-    params = strategy.params if strategy else {}
-    given = {name: value for name, value in params.items() if name.startswith(SPAWN)}
+    if strategy is None:
+        return _NO_SPAWN_PARAMS
+    given = {name: value for name, value in strategy.params.items() if name.startswith(SPAWN)}
     for name in given.keys() - set(_SPAWN_PARAMS):
         raise InvalidArguments(f"there is no param {quoted(name)}{suggest(name, _SPAWN_PARAMS)}")
     return SpawnPolicy(**{name.removeprefix(SPAWN): value for name, value in given.items()})

@@ -5,12 +5,12 @@ from msgspec.structs import replace
 from outlive.graph.completion import unblock
 from outlive.graph.lookup import require
 from outlive.graph.shape import Draft, reshape
-from outlive.graph.steering import revoke
 from outlive.model import rules
 from outlive.model.state import Record
 from outlive.model.task import STATUSES, Spec, Task
 from outlive.store.contract import BadTasks
 from outlive.store.session import Tx
+lazy from outlive.graph.steering import revoke
 
 OUTSIDE = "outside edit"
 

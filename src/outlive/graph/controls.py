@@ -6,15 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from outlive.graph import (
-    leases,
-    limits,
-    measures,
-    messages,
-    redo,
-    shape,
-    steering,
-)
+from outlive.graph import leases, limits, shape
 from outlive.graph.completion import Completion
 from outlive.graph.leases import Ticket
 from outlive.graph.lookup import check_task, not_found, require
@@ -33,6 +25,7 @@ from outlive.model.values import (
 )
 from outlive.store.contract import Mode
 from outlive.store.session import Session, Tx
+lazy from outlive.graph import measures, messages, redo, steering
 
 DEFAULT_IDENTITY = "user"
 EDITABLE = (

@@ -9,15 +9,7 @@ from typing import Any, Literal, Self
 from msgspec.structs import replace
 
 from outlive.agents import Agents
-from outlive.graph import (
-    claims,
-    dispatch,
-    leases,
-    limits,
-    measures,
-    messages,
-    shape,
-)
+from outlive.graph import claims, leases, limits, shape
 from outlive.graph.adoption import adopt
 from outlive.graph.completion import Completion
 from outlive.graph.controls import DEFAULT_IDENTITY as DEFAULT_IDENTITY
@@ -41,11 +33,12 @@ from outlive.model.values import (
 )
 from outlive.store import open_store
 from outlive.store.holders import Holders
-from outlive.store.records.run import RUNS
 from outlive.store.session import Clock, Session, Tx
 from outlive.store.workspace import Workspace
+lazy from outlive.graph import dispatch, measures, messages
 lazy from outlive.graph.results import Results
 lazy from outlive.graph.worker import Worker, check_handler
+lazy from outlive.store.records.run import RUNS
 
 
 def open_graph(

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import json
 
-from outlive.graph import claims, leases, measures, messages
+from outlive.graph import claims, leases
 from outlive.graph.completion import Completion
 from outlive.graph.leases import Ticket
 from outlive.model.errors import InvalidArguments, LeaseLost
@@ -12,6 +12,7 @@ from outlive.model.state import Message, Outcome, Record
 from outlive.model.task import Task
 from outlive.model.values import check_seconds, quoted, storable, to_json
 from outlive.store.session import Session, Tx
+lazy from outlive.graph import measures, messages
 
 
 class Lease:

@@ -40,9 +40,6 @@ class Ticket(Struct, frozen=True, gc=False):
         return cls(parts[0], int(parts[1]), parts[2])
 
 
-Claim = Ticket
-
-
 def _is_count(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) < 19
 

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from outlive.graph import limits, steering
+from outlive.graph import limits
 from outlive.graph.completion import reach, wake_parents
 from outlive.graph.lookup import newest, require
 from outlive.model import rules
@@ -15,9 +15,10 @@ from outlive.model.errors import InvalidArguments, TaskGraphError, TaskStateErro
 from outlive.model.state import Record, State
 from outlive.model.task import DEFINITION, Spec, Status
 from outlive.model.values import quoted
-from outlive.store.records.landing import UNLANDED
-from outlive.store.records.plans import SETTLED_LOADS
 from outlive.store.session import Tx, event
+lazy from outlive.graph import steering
+lazy from outlive.store.records.landing import UNLANDED
+lazy from outlive.store.records.plans import SETTLED_LOADS
 
 
 class Draft(Struct, frozen=True, gc=False):

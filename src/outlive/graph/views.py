@@ -6,11 +6,12 @@ from typing import Any, Literal
 from msgspec import Struct, json
 from msgspec.structs import asdict
 
-from outlive.graph import leases, messages, steps
+from outlive.graph import leases
 from outlive.graph.lookup import require
 from outlive.model.state import PHASES, HoldKind, LastAttempt, Message, Phase, Record, Stage, State
 from outlive.model.task import Status
 from outlive.store.session import Tx
+lazy from outlive.graph import messages, steps
 
 _STAGES_OF_STATUS: dict[Status, tuple[Stage, ...]] = {
     "pending": ("blocked", "ready", "held"),

@@ -165,4 +165,4 @@ def _add(tx: Tx, attempt: Attempt, spec: Spec) -> None:
 
 
 def _require_held(tx: Tx, attempt: Attempt) -> Record:
-    return leases.require_held(tx, leases.Claim.parse(attempt.lease.claim))
+    return leases.require_held(tx, leases.Ticket.parse(attempt.lease.claim))

@@ -71,8 +71,11 @@ def check_text(value: object, field: str) -> str:
 
 def check_name(value: object, field: str, limit: int = MAX_NAME) -> str:
     """Trimmed text that is short and not blank."""
-    if isinstance(value, str) and len(value.strip()) > limit:
-        raise InvalidArguments(f"{field} is longer than {limit:,} characters; shorten it")
+    if isinstance(value, str):
+        if len(text := value.strip()) > limit:
+            raise InvalidArguments(f"{field} is longer than {limit:,} characters; shorten it")
+        if text and text.isascii() and "\0" not in text:  # nearly all are, so spare them a call
+            return text
     text = check_text(value, field)
     if not text:
         raise InvalidArguments(f"{field} must not be blank")

@@ -1,10 +1,10 @@
 """Reading a user's file, with errors that name the file and the field."""
 
 import re
-import tomllib
 from typing import Any
 
 import msgspec
+lazy import tomli  # the standard library's parser, compiled: a large plan spends most time here
 
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import MAX_FILE_BYTES, quoted, suggest
@@ -33,7 +33,7 @@ def read_text(path: str) -> str:
 
 def parse_toml(path: str, text: str) -> dict[str, Any]:
     try:
-        return tomllib.loads(text)
+        return tomli.loads(text)
     except (ValueError, RecursionError) as error:
         raise InvalidArguments(f"{path} is not valid TOML: {error}") from None
 

@@ -90,6 +90,6 @@ def _load(graph: Graph, plan: Plan, if_done: IfDone, by: str) -> LoadReport:
 
 def _digest(plan: Plan) -> str:
     digest = sha256(repr((plan.tool, plan.progress)).encode())
-    for task in plan.tasks:
+    for task in () if plan.tool else plan.tasks:  # an import is never settled
         digest.update(repr(task).encode())
     return digest.hexdigest()

@@ -166,20 +166,20 @@ class Scheduler:
 
     def _grant(self, tx: Tx, records: list[Record]) -> Iterator[tuple[Lease, Assignment]]:
         graph, settings = self._graph, self._settings
-        spawner = EvolutionAwareSpawner(graph.agents, self._picker)
+        spawner, policy = EvolutionAwareSpawner(graph.agents, self._picker), settings.policy
         for record in records:
             if (to := self._routing.assign(tx, record, self._picker.pick(tx, record))) is None:
                 continue
             terms = replace(
                 graph.terms(tx, settings.lease),
-                policy=settings.policy,
+                policy=policy,
                 worker=self._free[0],
                 supervised=True,
                 profile=to.profile.name,
                 strategy=to.strategy and to.strategy.id,
             )
             placement = Placement(to.profile.worker.terms(terms), to.profile.capabilities)
-            recovery = Recovery(graph, settings.policy, spawner, place=_always(placement))
+            recovery = Recovery(graph, policy, spawner, place=_always(placement))
             yield next(recovery.start(tx, [record])), to
             del self._free[0]
 

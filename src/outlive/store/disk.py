@@ -5,6 +5,7 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 lazy import ctypes
 
 from outlive.model.errors import TaskStorageError
@@ -36,7 +37,7 @@ def sync(path: str) -> None:
 
 def sync_file_system(path: str) -> None:
     """Sync all that anyone has written on the file system that holds this file or folder."""
-    libc = ctypes.CDLL(None, use_errno=True)
+    libc = _libc()
     fd = os.open(path, os.O_RDONLY)
     try:
         if hasattr(libc, "syncfs"):
@@ -52,6 +53,11 @@ def sync_file_system(path: str) -> None:
             raise OSError(failed, os.strerror(failed), path)
     finally:
         os.close(fd)
+
+
+@cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
 
 
 def _flush(fd: int) -> None:
