@@ -125,6 +125,18 @@ def test_a_race_has_the_same_winner_on_a_replay(app, between):
     assert twice(app, body) == [["hare"]] * 2
 
 
+def test_a_branch_that_dozes_outside_a_step_still_wins_its_race(app):
+    @app.task
+    async def job(ctx) -> str | None:
+        async def work():
+            await asyncio.sleep(0.2)
+            return await ctx.step("work", str, "done")
+
+        return await next(asyncio.as_completed([work(), ctx.sleep(3600)]))
+
+    assert run(app, job) == "done"
+
+
 def test_one_child_of_many_wakes_its_branch_though_the_rest_never_end(app):
     @app.task
     async def child(ctx, n: int) -> int:

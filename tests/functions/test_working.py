@@ -34,6 +34,18 @@ def test_a_key_names_one_call(app):
 
 
 @one_store
+@pytest.mark.parametrize("option", [{"key": "mine"}, {"concurrency": 3}])
+def test_an_option_is_not_mistaken_for_an_argument_of_the_same_name(app, option):
+    @app.task
+    async def job(ctx, key: str = "usual", concurrency: int = 1) -> str:
+        return key * concurrency
+
+    with pytest.raises(outlive.InvalidArguments, match="by position"):
+        run(app, job, **option)
+    assert run(app, job, "ab", 2, **option) == "abab"
+
+
+@one_store
 def test_mistakes_are_refused_before_anything_is_stored(app):
     @app.task
     async def job(ctx, n: int): ...

@@ -154,6 +154,8 @@ class App:
     ) -> Submitted[T]:
         """Add a task for any worker to take. The same call under the same `key` gives the first."""
         found = self._functions.find(function)
+        if key is not None:
+            found.check_option("key", args)
         try:
             arguments, _ = found.freeze(args, named)
         except Misfit as error:
@@ -202,6 +204,8 @@ class App:
         """Submit a task, work until it is done, and return its result."""
         _check_outside_tasks("run")
         check_integer(concurrency, "concurrency", 1)
+        if concurrency != DEFAULT_CONCURRENCY:
+            self._functions.find(function).check_option("concurrency", args)
         task = await self.submit(function, *args, key=key, **named)
         if task.status == "completed":
             return await self.result(task)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from types import CoroutineType
 from typing import Any, NoReturn
 
 from msgspec import Struct, json
@@ -29,6 +30,7 @@ LOST = Outcome("revoked", "its lease has ended")
 
 _CLEANUP = 5.0  # how long a cancelled function may take to unwind
 _QUIET = 0.05  # how long other branches get to reach their next step before the task is put aside
+_DOZE = 10.0  # the same, for a branch in `asyncio.sleep`, as behind a rate limiter
 _FIRST_LOOK = 0.001
 _CHEAP_REPLAY = 0.005
 _LOOK_AGAIN = 20  # times a replay's cost: how long a branch that can go on may wait for others
@@ -303,9 +305,11 @@ class Execution:
         while self._waits and self.outcome is None:
             if self._progress != progress or self._is_busy():
                 patience, progress, moved = max(patience, _QUIET), self._progress, time.monotonic()
-            elif time.monotonic() - moved >= patience:
-                self.stop(self._aside())
-                break
+            elif (still := time.monotonic() - moved) >= patience:
+                if still >= _DOZE or not self._has_dozing_branch():
+                    self.stop(self._aside())
+                    break
+                patience = max(patience, _QUIET)
             await asyncio.sleep(pause)
             pause = _FIRST_LOOK if await self._wake_due() else min(pause * 1.5, _QUIET / 2)
         self._watcher = None
@@ -318,6 +322,17 @@ class Execution:
                 waiting.add(scope)
                 scope = scope.outer
         return self._order.busy or not waiting.issuperset(self._in_flight)
+
+    def _has_dozing_branch(self) -> bool:
+        for task in asyncio.all_tasks():
+            place = task.get_context().get(current)
+            if place and place[0] is self and task is not self._watcher:
+                awaited: object = task.get_coro()
+                while isinstance(awaited, CoroutineType):
+                    if awaited.cr_code is asyncio.sleep.__code__:
+                        return True
+                    awaited = awaited.cr_await
+        return False
 
     def _cost_of_replay(self) -> float:
         return self.replay_cost + len(self.stored) * ITEM_COST

@@ -74,6 +74,14 @@ class Function:
             raise Misfit(f"the arguments of {self.name} are larger than 16 MiB; name a file")
         return arguments, values
 
+    def check_option(self, option: str, args: Sequence[object]) -> None:
+        """Refuse one of the App's own options if it may have been meant for the function."""
+        if option in list(self._signature.parameters)[len(args) :]:
+            raise InvalidArguments(
+                f"{option}= is the App's own, and {self.name} has a parameter of that name too; "
+                "pass the function's by position, or rename it"
+            )
+
     def thaw(self, arguments: str | None) -> dict[str, Any]:
         members, values = _members(arguments or "{}"), {}
         if missing := self._required - members.keys():
