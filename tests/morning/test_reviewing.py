@@ -50,7 +50,7 @@ def test_it_gives_each_tasks_summary_commit_files_flags_attempts_and_cost(projec
     assert tasks["flagged"]["flags"] == ["tests_changed"]
     text = cli("review").stdout
     assert text.startswith("plan: 1 needs you, 1 flagged, 1 done, 1 not started. $0.75 spent.\n")
-    assert offered(text) == ["outlive answer plan/asks TEXT", "git merge outlive/plan"]
+    assert offered(text) == ["outlive answer plan/asks TEXT", "outlive review plan/flagged", "git merge outlive/plan"]
     assert "-def test_old(): pass" in cli("review", "flagged").stdout
     assert "+draft" in reviewed(project, "asks")["asks"]["diff"]
     assert project.git("status", "--porcelain", cwd=tasks["asks"]["worktree"]) == "?? draft"
@@ -86,7 +86,6 @@ def test_tasks_are_grouped_by_what_a_person_has_to_do(graph):
         "\n"
         "Flagged\n"
         "  flagged  Did it.\n"
-        "           no files changed\n"
         "           tests_changed: it removes test_dates\n"
         "           its reason: It was wrong.\n"
         "\n"
@@ -108,7 +107,7 @@ def test_a_long_night_fits_one_screen_and_keeps_what_matters(graph):
         attempt(graph, "asks", ending=Outcome("parked", "it asks: Which?", question="Which?"))
     lines = screen(graph, height=30).splitlines()
     assert 25 < len(lines) < 30 and max(map(cell_len, lines)) == 80
-    assert "Which?" in lines[4] and "tests_changed" in lines[10]
+    assert "Which?" in lines[4] and "tests_changed" in lines[9]
     plain = sum("task-" in line for line in lines)
     assert lines[-1] == f"  and {100 - plain} more: outlive review --all"
     assert screen(graph).count("task-") == 100

@@ -107,15 +107,17 @@ class Screen:
 
     def _block(self, task: TaskReview) -> Iterable[str]:
         yield self._row(task, _said(task), "")
-        if task.group in ("flagged", "done") or task.files:
-            tries = plural(task.attempts, "attempt") if task.attempts > 1 else ""
-            figures = "  ".join(filter(None, [tries, _size(task), _cost(task)]))
+        tries = plural(task.attempts, "attempt") if task.attempts > 1 else ""
+        figures = "  ".join(filter(None, [tries, _size(task), _cost(task)]))
+        if task.files or (figures and task.group in ("flagged", "done")):
             start = f"{task.commit[:8]}  " if task.commit else ""
             files = _files(task.files, self._room - len(start) - len(figures) - 2)
             yield self._margin + click.style(self._spread(start + files, figures), dim=True)
         yield from self._attention(task, 3 * self._room)
         if task.group == "needs_you":
             yield from self._commands(self._steps(task, has_diff=False))
+        elif task.group == "flagged" and task.files:
+            yield from self._commands([(f"outlive review {to_type(task)}", "read its diff")])
 
     def _brief_rows(self, tasks: list[TaskReview]) -> Iterable[list[str]]:
         figures = ["  ".join(filter(None, [_size(task), _cost(task)])) for task in tasks]
