@@ -50,7 +50,11 @@ def test_it_gives_each_tasks_summary_commit_files_flags_attempts_and_cost(projec
     assert tasks["flagged"]["flags"] == ["tests_changed"]
     text = cli("review").stdout
     assert text.startswith("plan: 1 needs you, 1 flagged, 1 done, 1 not started. $0.75 spent.\n")
-    assert offered(text) == ["outlive answer plan/asks TEXT", "outlive review plan/flagged", "git merge outlive/plan"]
+    assert offered(text) == [
+        "outlive answer plan/asks TEXT",
+        "outlive review plan/flagged",
+        "git merge outlive/plan",
+    ]
     assert "-def test_old(): pass" in cli("review", "flagged").stdout
     assert "+draft" in reviewed(project, "asks")["asks"]["diff"]
     assert project.git("status", "--porcelain", cwd=tasks["asks"]["worktree"]) == "?? draft"

@@ -152,9 +152,13 @@ class Run:
         def read(tx: Tx) -> PlanSetup:
             flags = request.flags | ({"agent": list(request.command)} if request.command else {})
             own = plan == request.plan and request.only is None
+            resolved = resolve(PLAN_SETTINGS.get(tx, plan or ""), self._file, flags, own=own)
+            if request.only:  # no agent is run, so a cap that is spent stops nothing
+                uncapped = replace(resolved.settings.run, max_cost=None)
+                resolved = replace(resolved, settings=replace(resolved.settings, run=uncapped))
             return PlanSetup(
                 plan,
-                resolve(PLAN_SETTINGS.get(tx, plan or ""), self._file, flags, own=own),
+                resolved,
                 request.capabilities,
                 [q.lane for q in tx.ledger.queues(*get_args(Stage)) if q.lane.plan == plan],
                 StrategyStore(self._graph).in_use(),

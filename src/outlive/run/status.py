@@ -19,9 +19,10 @@ from outlive.model.values import quoted
 from outlive.model.wording import duration, plural
 from outlive.plans import has_changed
 from outlive.plans.sweeps import Sweep, read_progress
+from outlive.store.records.coding import TABS
 from outlive.store.records.landing import QUEUES
 from outlive.store.records.plans import SOURCES
-from outlive.store.records.run import LiveRun
+from outlive.store.records.run import PLAN_SETTINGS, LiveRun
 from outlive.store.session import Tx
 lazy from outlive.landing.review import queue_states
 
@@ -56,6 +57,7 @@ class Standing(Struct, frozen=True):
     counts: dict[Phase, int]
     unfinished: list[Unfinished]  # the first few of each phase; blocked tasks follow from them
     paused: str | None = None  # why a landing queue is
+    raise_cap: str | None = None  # the command that carries on, if --max-cost is what stops it
 
     @property
     def left(self) -> int:
@@ -82,9 +84,23 @@ def standing(graph: Graph, plan: str | None, most: int, why_not: WhyNot | None =
             counts,
             [replace(_explain(graph, tx, e, why_not), sweep=e.record.spec.sweep) for e in found],
             next(filter(None, pauses), None),
+            raise_cap(tx, plan) if counts["ready"] + counts["requeued"] else None,
         )
 
     return graph.session.run("read", read)
+
+
+def raise_cap(tx: Tx, plan: str | None) -> str | None:
+    """If all that could start belongs to plans that have spent their --max-cost, the way on."""
+    if not (tabs := TABS.all(tx)):
+        return None
+    waiting = {queue.lane.plan for queue in tx.ledger.queues("ready", "requeued")}
+    names = sorted(name or "" for name in waiting if plan in (None, name))
+    stored = PLAN_SETTINGS.some(tx, names)
+    caps = {name: stored[name].values.get("max_cost") for name in stored.keys() & tabs.keys()}
+    if names and all(name and (cap := caps.get(name)) and tabs[name].cost >= cap for name in names):
+        return shlex.join(["outlive", "run", "--name", names[0], "--max-cost", "DOLLARS"])
+    return None
 
 
 def sweeps_of(graph: Graph, plan: str | None) -> list[SweepStatus]:
@@ -140,6 +156,8 @@ def verdict(now: Standing, runs: list[LiveRun], plan: str | None = None) -> tupl
         return "running", f"Running{aside}"
     if not counts["ready"] + counts["requeued"]:
         return "stuck", f"Stuck: {needy}." if need else "Stuck: it waits for tasks of another plan."
+    if now.raise_cap:
+        return "stuck", f"Stuck: --max-cost is spent. `{now.raise_cap}` sets a higher total{aside}"
     if not runs:
         takers = (each.next for each in now.unfinished if each.task.phase in ("ready", "requeued"))
         run = next(takers, None) or shlex.join(
