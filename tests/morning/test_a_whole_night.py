@@ -60,3 +60,20 @@ def test_what_status_offers_moves_each_kind_of_hold_on(night, cli):
     assert (status["state"], kinds) == ("stuck", ["failed", "manual", "person", "question"])
     said = follow(night, " && ".join(offered(cli("status").stdout)))
     assert "Finished" in follow(night, *offered(said))
+
+
+def test_once_the_money_is_spent_decisions_still_work_and_a_higher_cap_is_offered(project, cli):
+    project.plan(
+        a=works("echo >a", cost=1),
+        ok={"subject": "Is it right?", "approve": True, "blocked_by": ["a"]},
+        b={"script": works("echo >b", cost=1), "priority": -1},
+    )
+    higher = "outlive run --name plan --max-cost DOLLARS"
+    project.text("--max-cost", "1", "--workers", "1", status=1)
+    status = cli("status").stdout
+    assert f"`{higher}`" in status and "it needs your approval (Is it right?)" in status
+    assert cli.json("reject", "a")["held"] == ["plan/ok"]
+    assert "which was rejected" in cli.error("answer", "ok", "yes")["message"]
+    assert offered(follow(project, *offered(cli("status").stdout))) == [higher]
+    said = follow(project, higher.replace("DOLLARS", "5"))
+    assert offered(said)[0] == "outlive answer plan/ok yes" and project.files() >= {"a", "b"}

@@ -15,6 +15,7 @@ from outlive.run.status import (
     SweepStatus,
     changed_files,
     problem_in,
+    raise_cap,
     standing,
     sweeps_of,
     verdict,
@@ -66,7 +67,9 @@ def carry_on_lines(call: Call) -> Iterable[str]:
     counts = graph.counts()
     if not (counts["ready"] + counts["requeued"]) or live_runs(graph):
         return
-    if graph.session.run("read", PLAN_SETTINGS.all):  # else it may be no job for a run
+    if command := graph.session.run("read", raise_cap, None):
+        yield f"--max-cost is spent. To carry on: {printable(command)}"
+    elif graph.session.run("read", PLAN_SETTINGS.all):  # else it may be no job for a run
         yield "No run is live. To carry on: outlive run"
 
 

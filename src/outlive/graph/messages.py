@@ -66,6 +66,8 @@ def answer(tx: Tx, task: str, text: str, actor: str) -> Record:
     if state.hold_kind != "question" and state.question is None:
         step = "`outlive retry -m` sends it a message" if state.hold else "see `outlive status`"
         raise TaskStateError(f"task {spec.name} has asked nothing; {step}")
+    if spec.approve and rules.lacks_work(state):
+        raise TaskStateError(f"task {spec.name} cannot be answered yet: {state.hold}")
     if spec.approve and text.lower() not in ("yes", "no"):
         raise InvalidArguments(f"an approval is answered yes or no, not {quoted(text)}")
     question = spec.subject if spec.approve else state.question or state.hold

@@ -38,7 +38,7 @@ def check_takeable(record: Record, *, supervised: bool = False) -> None:
 
 def released_by(record: Record) -> str:
     """The command that releases a held task."""
-    asks = record.spec.approve or record.state.question is not None
+    asks = (record.spec.approve and not lacks_work(record.state)) or record.state.question
     return "answer" if asks and record.state.hold_kind == "question" else "retry"
 
 

@@ -146,7 +146,7 @@ def _order_revert(tx: Tx, task: Record, why: str, downstream: bool, by: str) -> 
         raise TaskStateError(f"{names} landed on top of {spec.name}; --downstream reverts them all")
     tasks, newest = (spec.id, *(each.spec.id for each in landed)), _newest(tx, task).spec
     # Before the revert, or one of them could land on top of it meanwhile.
-    held = {each.spec: through for each, through in unfinished if each.state.hold is None}
+    held = {each.spec: through for each, through in unfinished if _could_go_on(each)}
     for waiting, through in held.items():
         work = Needed(newest, "", "", through.name)
         asked = blockers.question(waiting, work, "which was rejected", blockers.redo_advice(work))
@@ -156,6 +156,11 @@ def _order_revert(tx: Tx, task: Record, why: str, downstream: bool, by: str) -> 
     return _add(
         tx, spec.plan, "reject", f'Revert "{spec.subject[: MAX_SUBJECT - 60]}"{more}', by, order
     )
+
+
+def _could_go_on(task: Record) -> bool:
+    """An approval is held already, but a yes would be to work that is no longer there."""
+    return task.state.hold is None or (task.spec.approve and task.state.hold_kind == "question")
 
 
 def _check_can_reject(tx: Tx, task: Record) -> None:

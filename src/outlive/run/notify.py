@@ -12,7 +12,7 @@ from msgspec import Struct, json
 from outlive.graph import Graph, views
 from outlive.graph.views import Entry, TaskView
 from outlive.process import Site
-from outlive.run.status import next_step
+from outlive.run.status import next_step, problem_in
 from outlive.settings import RunSettings
 from outlive.store.records.run import NOTIFIED
 from outlive.store.session import Tx
@@ -90,6 +90,7 @@ def _newly_held(tx: Tx) -> list[Entry] | None:
 def _of_hold(entry: Entry) -> Notification:
     spec, state = entry.record.spec, entry.record.state
     asks = state.hold_kind == "question"
-    why = state.question or (state.hold or "").partition("\n\n")[0]
+    why = state.question or problem_in(state.hold or "")
+    why += f" ({spec.subject})" if spec.approve else ""
     text = f"{spec.name} {'asks' if asks else 'is held'}: {why}\nNext: {next_step(entry)}"
     return Notification("question" if asks else "held", text, entry.view)

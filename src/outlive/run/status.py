@@ -211,7 +211,8 @@ def _explain(graph: Graph, tx: Tx, entry: Entry, why_not: WhyNot | None) -> Unfi
     if entry.phase == "held":
         attempts = graph.attempts(task.id) if state.hold_kind in ("failed", "manual") else []
         log = logs.tail(graph, attempts[-1], _LOG_BYTES) if attempts else ""
-        return Unfinished(task, state.hold or "", next_step(entry), log, state.hold_kind)
+        about = f" ({spec.subject})" if spec.approve and not rules.lacks_work(state) else ""
+        return Unfinished(task, f"{state.hold}{about}", next_step(entry), log, state.hold_kind)
     if lease := state.lease:
         doing = "landing" if lease.landing else f"attempt {state.attempts}"
         who = "" if lease.terms.dedicated else f" by {owner}"
