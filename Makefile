@@ -3,7 +3,7 @@ export PYTHON
 # Tests and the demo start many processes, which would each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-night test bench lint soak mutants test-agents
+.PHONY: demo demo-night test bench lint soak soak-nights mutants test-agents
 
 demo: .venv-demo/ready
 	@.venv-demo/bin/python examples/index/demo.py
@@ -17,6 +17,11 @@ test: .venv/ready
 # For example: make soak SOAK='--scale 0.1 --store sqlite'
 soak: .venv/ready
 	.venv/bin/python tests/soak.py $(SOAK)
+	$(if $(SOAK),,.venv/bin/python tests/soak_nights.py)
+
+# For example: make soak-nights NIGHTS='--seed 7 --store sqlite'
+soak-nights: .venv/ready
+	.venv/bin/python tests/soak_nights.py $(NIGHTS)
 
 mutants: .venv/ready
 	.venv/bin/python scripts/mutants.py

@@ -122,7 +122,7 @@ def _of_branch(world, plan, tip, tree, tasks):
 
 def _of_work(world, task, tree, tasks):
     spec, note = task.spec, tree.notes[task.spec.id]
-    for blocker in _blockers(task, tasks):
+    for blocker in _blockers(spec.blocked_by, tasks):
         name, theirs = blocker.spec.name, tree.notes.get(blocker.spec.id)
         if blocker.state.rejected:
             if not blocker.state.redone_by:
@@ -145,11 +145,15 @@ def _of_work(world, task, tree, tasks):
         yield f"its line is in shared.txt {n} times"
 
 
-def _blockers(task, tasks):
-    """One that changes nothing stands for its own blockers."""
-    for blocker in map(tasks.get, task.spec.blocked_by):
-        counts = _leaves_a_note(blocker) or blocker.state.rejected
-        yield from [blocker] if counts else _blockers(blocker, tasks)
+def _blockers(ids, tasks):
+    """One that changes nothing stands for its own blockers, and for its earlier generation."""
+    for blocker in map(tasks.get, ids):
+        if _leaves_a_note(blocker) or blocker.state.rejected:
+            yield blocker
+        else:
+            yield from _blockers(
+                filter(None, [*blocker.spec.blocked_by, blocker.spec.redoes]), tasks
+            )
 
 
 def _was_accepted(world, task):

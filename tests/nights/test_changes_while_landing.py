@@ -123,6 +123,16 @@ def test_a_rejected_task_that_changed_nothing_still_holds_up_those_that_wait_for
     assert "which was rejected" in types(world, "run", status=1)
 
 
+def test_a_follow_up_that_changes_nothing_stands_for_the_work_before_it(night):
+    world, _ = night(a=Planned("honest"), b=Planned("asking", ["a"]))
+    types(world, "redo", "a")
+    types(world, "skip", "a")
+    world.git("branch", "-D", "outlive/plan")
+    world.thrown_away = {("plan", each) for each in world.tasks()}
+    types(world, "answer", "b", "say-1")
+    assert "$ outlive redo plan/a\n" in types(world, "run", status=1)
+
+
 def test_a_run_carries_on_from_the_base_when_its_branch_is_merged_and_deleted(night):
     world, run = night(Trap("agent-ends", 2), a=Planned("honest"), b=Planned("honest", ["a"]))
     world.git("merge", "-q", "outlive/plan")

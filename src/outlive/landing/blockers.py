@@ -26,10 +26,12 @@ class Needed(Struct, frozen=True):
     branch: str
     through: str  # the task's own blocker that leads to it
     rejected: bool = False
+    redone: bool = False  # a later generation has its key
 
 
 class Blockers:
-    """One that landed nothing, such as a milestone, stands for those that it waited for."""
+    """One that landed nothing, such as a milestone, stands for those that it waited for, and
+    for its own earlier generation."""
 
     def __init__(self) -> None:
         self._found: dict[str, set[str]] = {}  # so that a chain of those is walked only once
@@ -64,9 +66,11 @@ class Blockers:
                     if not record.state.redone_by:
                         needed.append(Needed(blocker, "", "", through, rejected=True))
                 elif commit := facts.get("commit"):
-                    needed.append(Needed(blocker, commit, facts["branch"], through))
+                    redone = record.state.redone_by is not None
+                    needed.append(Needed(blocker, commit, facts["branch"], through, redone=redone))
                 else:
-                    further = self._found.get(blocker.id, blocker.blocked_by)
+                    further = [*self._found.get(blocker.id, blocker.blocked_by)]
+                    further += filter(None, [blocker.redoes])
                     below |= {each: through for each in further if each not in seen}
             seen.update(below)
             level = below
@@ -121,8 +125,10 @@ def question(spec: Spec, work: Needed, problem: str, remedy: str) -> Ended:
 
 
 def redo_advice(work: Needed) -> str:
-    between = "" if work.through == work.blocker.name else " --downstream"
-    return f"Have it done again with `outlive redo {shlex.quote(work.blocker.name)}{between}`"
+    key = work.blocker.key
+    name = key.rpartition("@")[0] if key and work.redone else work.blocker.name
+    between = "" if work.through == name else " --downstream"
+    return f"Have it done again with `outlive redo {shlex.quote(name)}{between}`"
 
 
 def require_in_checkout(git: Git, spec: Spec, needed: Sequence[Needed]) -> None:
