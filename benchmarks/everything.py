@@ -9,10 +9,23 @@ from xml.sax.saxutils import escape
 
 from harness import HERE, scratch
 
-SCRIPTS = ["queues", "files", "loading", "commands", "supervisor", "tools", "board", "postgres"]
+SCRIPTS = [
+    *("night", "steps", "queues", "sweeps", "pruning", "files", "loading", "commands"),
+    *("supervisor", "tools", "board", "postgres", "trials"),
+]
 
 # What each bar says, and the figure that it draws.
 BARS = {
+    "A night of 24 tasks / mergetrain": "24 tasks of 2 s, against mergetrain",
+    "500 children of 5 steps, SQLite / DBOS": "children on sqlite, against DBOS",
+    "The same, PostgreSQL / DBOS, Absurd": (
+        "children on PostgreSQL, against the better of DBOS and Absurd"
+    ),
+    "Step after step / DBOS": "step after step, against DBOS",
+    "Async tasks, SQLite / huey": "functions on sqlite, 50 at once, against huey",
+    "Async tasks, PostgreSQL / pgqueuer": (
+        "functions on PostgreSQL, 50 at once, against pgqueuer by 10"
+    ),
     "Resume after SIGKILL / pgqueuer": "resuming on one machine, against pgqueuer",
     "Resume on another machine / pgqueuer": "resuming on two machines, against pgqueuer",
     "ready, 1,000 tasks / Task Master": "ready, against Task Master",
@@ -33,7 +46,7 @@ WIDTH, ROW, TOP, EVEN, PER_DOUBLING = 760, 24, 44, 350, 60
 
 def chart(figures):
     """A logarithmic axis, so that half as fast and twice as fast are bars of one length."""
-    bars = {label: figures[name] for label, name in BARS.items() if name in figures}
+    bars = {label: figures[name] for label, name in BARS.items()}
     bottom = TOP + ROW * len(bars)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 28}" '

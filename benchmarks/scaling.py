@@ -46,6 +46,13 @@ def commands(last):
         "complete": ["complete", "plan/0"],
         "next": ["next"],
         "skip": ["skip", "plan/1"],
+        "measure": ["measure", "plan/0", "--quality", 1],
+        "results": ["results"],
+        "review": ["review"],
+        "add --approve": ["add", "Go?", "--key", "go", "--approve"],
+        "answer": ["answer", "go", "yes"],
+        "prune": ["prune"],
+        "stop": ["stop"],
         "logs": ["logs", "plan/0"],
         "tool list_tasks": ["tool", "list_tasks", "{}"],
         "agents": ["agents"],
@@ -54,6 +61,8 @@ def commands(last):
         "graph": ["graph"],
         "export": ["export"],
         "check": ["check"],
+        "redo": ["redo", "plan/0"],
+        "prune --plan": ["prune", "--plan", "plan", "--force"],
     }
 
 

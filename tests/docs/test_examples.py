@@ -70,7 +70,7 @@ def test_readme(shell):
     assert Path("book.txt").read_text().count("page") == 6
     assert shown("pages").attempts == 2
     python("README.md")
-    assert shown("api").result == {"rows": 100}
+    assert shown("letters").result == 8
 
 
 def test_python():
@@ -161,3 +161,9 @@ def test_stores(shell):
 
 def test_mcp(shell):
     assert '"key":"schema"' in shell(examples("docs/mcp.md", "sh")[1]).splitlines()[-1]
+
+
+def test_the_readmes_review_is_an_excerpt_of_the_guides():
+    night = examples("README.md", "console")[0].partition("$ outlive review\n")[2]
+    real = example("docs/guide-night.md", "console").splitlines()
+    assert [line for line in night.splitlines() if line not in real] == ["  ...", "  ..."]
