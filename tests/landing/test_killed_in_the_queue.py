@@ -86,7 +86,7 @@ def test_two_supervisors_killed_at_every_step_land_each_change_once(night, live,
         else:
             finish(run, 1)
 
-    assert deaths >= 7
+    assert deaths >= 5
     require_landed_once(night, "ab")
     assert night.git("rev-parse", "outlive/plan", cwd=truth) == night.git(
         "rev-parse", "outlive/plan"

@@ -47,7 +47,7 @@ def test_a_supervisor_killed_after_each_git_call_in_turn_lands_the_change_once(p
     # Without the calls that only read, which are no different a place to die.
     writes = "|".join(
         f'*" {word} "*'
-        for word in ("add", "commit", "merge", "reset", "clean", "commit-tree", "update-ref")
+        for word in ("add", "commit", "read-tree", "reset", "commit-tree", "update-ref")
     )
     step = 'echo "$*" | sed "s/[0-9a-f]\\{40\\}//g; s/.*\\/.git --work-tree=[^ ]*//"'
     is_new = f'[ -e "$STAGE/a.1.ended" ] && ! grep -qxFe "$({step})" "$STAGE/seen"'
