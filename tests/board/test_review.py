@@ -57,7 +57,7 @@ def test_a_night_is_read_landed_and_merged(project, serve, visit):
     page = visit(serve(), "view=review", width=390)
     expect(page.locator("#review-items h3")).to_have_text(["Flagged2", "Done1"])
     expect(page.locator("#review h4")).to_have_text(["build", "tidy", "parser"])
-    totals = "2 flagged, 1 done. $1.75 spent."
+    totals = "2 flagged. Of the rest: 1 done. $1.75 spent."
     expect(page.locator("#review-totals")).to_have_text(totals)
     expect(item(page, "tidy").locator(".flag")).to_have_text(
         re.compile("^Tests changed: .*test_old.py.*Its reason: It was in the way.$")
@@ -73,9 +73,8 @@ def test_a_night_is_read_landed_and_merged(project, serve, visit):
     page.emulate_media(color_scheme="dark")
     assert accessibility_faults(page, "color-contrast") == []
 
-    button(page, "Inbox 1").click()
     (project.worktrees()[0] / "broken").touch()
-    page.locator("#inbox").get_by_text("Its changes").click()
+    button(page, "Inbox 1").click()
     expect(page.locator("#inbox .file code")).to_have_text(["broken", "check.sh"])
     confirm(page, page.locator("#inbox"), "Land")
     expect(page.locator(".notice.held")).to_contain_text("FAILED test_parse")
@@ -102,6 +101,7 @@ def test_work_is_rejected_and_done_again(project, live, serve, visit):
     on_top = {"command": "echo b >b", "blocked_by": ["a"]}
     project.plan(a=works("echo $n >a"), b=on_top, c={"command": f"{AFTER_A_LANDS}; echo c >c"})
     project.run()
+    live.create("waits", key="plan/waits", command="true", blocked_by=[live.resolve("plan/b")])
     board = serve("--as", "ada")
     page = visit(board, "view=review")
     confirm(page, item(page, "a"), "Reject", "too slow")
@@ -123,14 +123,27 @@ def test_work_is_rejected_and_done_again(project, live, serve, visit):
     page = visit(serve("--as", "ada"), "view=review")
     confirm(page, item(page, "a"), "Reject")
     expect(page.locator(".notice.done")).to_contain_text("Rejected plan/a, plan/b, and reverted")
-    expect(page.locator("#review-items h3")).to_have_text(["Done1", "Rejected2"])
+    expect(page.locator("#review-items h3")).to_have_text(["Held1", "Done1", "Rejected2"])
     expect(item(page, "a").locator(".reason")).to_have_text("rejected by ada: too slow")
     assert project.files() == {"c", "check.sh", "test_old.py"}
 
-    confirm(page, item(page, "a"), "Redo", "Use a table")
+    confirm(page, item(page, "waits"), "Redo what it needs", "Use a table")
     project.cli(*page.locator("#review-advice code").text_content().split()[1:])
-    expect(page.locator("#review-items h3")).to_have_text(["Done2", "Rejected2"])
+    expect(page.locator("#review-items h3")).to_have_text(["Done4", "Rejected2"])
     assert ("Use a table" in project.noted("a.2.prompt"), project.read("a")) == (True, "2")
+
+
+def test_a_sync_that_conflicts_leaves_a_task_for_the_agent(project, serve, visit):
+    project.plan(a=works("echo agent >a"))
+    project.run()
+    project.commit(a="user\n")
+    page = visit(serve(), "view=review")
+    expect(page.locator(".branch")).to_contain_text("the two conflict. Sync first")
+    confirm(page, page.locator(".branch"), "Sync")
+    expect(page.locator(".notice.held")).to_contain_text("It conflicts in a. The plan's agent")
+    expect(page.locator("#review-advice code")).to_have_text("outlive run")
+    confirm(page, page.locator(".branch"), "Sync")
+    expect(page.locator(".notice.held")).to_have_text(re.compile("^Sync plan: The plan's agent"))
 
 
 def test_an_agent_is_followed_through_the_landing_queue(project, live, serve, visit):

@@ -54,3 +54,5 @@ def test_lanes_logs_reasons_and_holds_reach_across_hosts(cli, live, run_on, serv
     expect(page.locator("#attempts span")).to_have_text("1. held by user")
     runs[1].wait(30)
     expect(visit(serve(), page.url.partition("#")[2]).locator("#log")).to_contain_text("in south")
+    button(page, "Review").click()
+    expect(page.locator("#review .reason")).to_contain_text(["No space left", "user: "])

@@ -10,7 +10,8 @@ const dialog = $("#confirm");
 const SLOW = 2000;
 
 // One with a `means` asks first, and may then take some text in a `field`, and tick an `option`.
-// Each sends its own name as the action, unless its `request` says otherwise.
+// Each sends its own name as the action, unless its `request` says otherwise. Both `means` and
+// `request` may be functions of the task.
 const ACTIONS = {
   retry: { label: "Retry" },
   hurry: { label: "Retry now", request: { action: "retry" } },
@@ -55,13 +56,19 @@ const ACTIONS = {
     field: "What should change? (optional)",
     option: ["downstream", "Also redo the finished tasks that depend on it"],
   },
+  revive: {
+    label: "Redo what it needs",
+    request: (task) => ({ action: "redo", ...rejectedUnder(task) }),
+    means: "The rejected work is done again, and this task then goes on by itself.",
+    field: "What should change? (optional)",
+  },
   reject: {
     label: "Reject",
     means:
       "Its commit is reverted on the plan's branch, if that passes the checks. " +
       "Unfinished tasks that wait for it are held.",
     field: "Why? (optional)",
-    option: ["downstream", "Also revert the tasks that landed on top of it (--downstream)"],
+    option: ["downstream", "--downstream: also revert the tasks that landed on top of it"],
   },
   land: {
     label: "Land",
@@ -86,6 +93,7 @@ function actionsFor(task, landed) {
   if (traits.release === "approve") return ["approve", "decline"];
   if (traits.release === "answer") return ["answer", "skip"];
   if (traits.hold_kind === "question") {
+    if (rejectedUnder(task)) return ["revive", "skip"];
     const { stamp, landable } = causeOf(task);
     if (!stamp) return []; // no button may change its meaning under the pointer
     if (landable) return ["land", "advise", "skip"];
@@ -94,18 +102,29 @@ function actionsFor(task, landed) {
   return [changedFileOf(task) ? "outdated" : "retry", "advise", "skip"];
 }
 
+// Where the rejected work that a task waits for begins, and whether others built on it.
+function rejectedUnder(task) {
+  const blocker = task.blockers.find(({ traits }) => traits.rejected && traits.redoable);
+  const earlier = blocker && rejectedUnder(blocker);
+  return earlier ? { ...earlier, downstream: true } : blocker && { id: blocker.id };
+}
+
 export const makeActions = () => el("div", "actions", el("div"), alertLine());
 const alertLine = () => Object.assign(el("p", "refusal"), { role: "alert" });
 
 // `landed` says that the task has a commit on its plan's branch.
 export function drawActions(box, task, { landed = false } = {}) {
   const target = { id: task.id, epoch: task.epoch };
-  drawButtons(box, actionsFor(task, landed), task, target, task.phase === "held");
+  const names = actionsFor(task, landed);
+  // Work that the gate has stopped may be a cheat, so Land is never the obvious button.
+  drawButtons(box, names, task, target, task.phase === "held" && names[0] !== "land");
 }
 
 export function drawSyncButton(box, branch) {
   drawButtons(box, ["sync"], branch, { plan: branch.plan }, branch.urgent);
 }
+
+const given = (part, subject) => (typeof part === "function" ? part(subject) : part);
 
 // `subject` is what the dialog speaks of, and `target` is how a request names it.
 function drawButtons(box, names, subject, target, urgent) {
@@ -120,7 +139,7 @@ function drawButtons(box, names, subject, target, urgent) {
     button.onclick = ({ detail: clicks }) => {
       // The second click of a double one may fall on a button that the first put there.
       if (clicks > 1) return;
-      const request = { action: action.key, ...target, ...action.request };
+      const request = { action: action.key, ...target, ...given(action.request, subject) };
       if (action.means) confirm(action, request, subject);
       else send(request, box, refusal);
     };
@@ -134,7 +153,7 @@ function confirm({ label, means, field, option }, request, subject) {
   const [tick, tickLabel] = choice.children;
   const name = subject.label.length > 100 ? `${subject.label.slice(0, 100)}…` : subject.label;
   title.replaceChildren(`${label}: `, el("bdi", "", name));
-  setText(meaning, typeof means === "string" ? means : means(subject));
+  setText(meaning, given(means, subject));
   setText(refusal, "");
   setText(form.querySelector(".primary"), label);
   setText(tickLabel, option?.[1] ?? "");
@@ -146,7 +165,8 @@ function confirm({ label, means, field, option }, request, subject) {
   Object.assign(form, { purpose, ariaBusy: null });
   form.onsubmit = async (event) => {
     event.preventDefault();
-    const typed = { ...(field && { text: text.value }), ...(option && { [option[0]]: tick.checked }) };
+    const typed = field ? { text: text.value } : {};
+    if (option) typed[option[0]] = tick.checked;
     if (!(await send({ ...typed, ...request }, form, refusal)) || form.purpose !== purpose) return;
     form.purpose = null;
     dialog.close();

@@ -7,7 +7,7 @@
 //   list, row                 the list, and one task as a line
 //   charts/                   the graph (fold and layout say what is drawn where) and the timeline
 //   task/                     the chosen task: its detail, attempts, log and diff
-//   pages/                    what takes the place of the list and charts: inbox, review, strategies
+//   pages/                    the other views: the inbox, the review and the strategies
 //   actions                   the buttons that change something
 //   keys, dom, words          the keyboard, elements, wording
 
@@ -36,7 +36,12 @@ function drawTasks(choices) {
   drawGraph({ reveal });
 }
 
-const VIEWS = { tasks: drawTasks, inbox: drawInbox, review: drawReview, strategies: drawStrategies };
+const VIEWS = {
+  tasks: drawTasks,
+  inbox: drawInbox,
+  review: drawReview,
+  strategies: drawStrategies,
+};
 
 function draw(choices = {}) {
   if (state.version === null) return;

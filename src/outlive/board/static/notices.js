@@ -11,7 +11,7 @@ export function drawNotices() {
     ...runs.map((run) => [`The run${of(run.plan)} is waiting`, run.waiting_for]),
   ];
   const items = [
-    ...new Map(waits.filter(([, text]) => text)).entries().map(([title, text]) => {
+    ...[...new Map(waits.filter(([, text]) => text))].map(([title, text]) => {
       return { key: title, phase: "requeued", title, text };
     }),
     ...Object.entries(decisions).map(([key, each]) => ({ key, number: Number(key), ...each })),

@@ -15,9 +15,11 @@ export function shownPhase({ phase, items }) {
   return ["running", "requeued", "ready"].find((each) => items[each]) ?? phase;
 }
 
+export const classOf = (task) => `${shownPhase(task)}${task.traits.rejected ? " rejected" : ""}`;
+
 export function fillRow(row, task) {
   const [, label, time, note] = row.children;
-  row.className = `row ${shownPhase(task)}`;
+  row.className = `row ${classOf(task)}`;
   row.task = task;
   row.ariaCurrent = task.seq === state.selected;
   row.title = `${task.label}\n${task.name}: ${task.phase}`;

@@ -109,6 +109,7 @@ function makeCard({ task }) {
 
 function fillCard(card, { task }) {
   card.className = `card ${task.phase}`;
+  card.classList.toggle("rejected", Boolean(task.traits.rejected));
   card.classList.toggle("on-path", task.onPath);
   card.ariaCurrent = task.seq === state.selected;
   card.ariaLabel = `${task.label}, ${task.phase}`;

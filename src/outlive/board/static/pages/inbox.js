@@ -31,7 +31,8 @@ export function drawInbox() {
 
 function makeItem() {
   const output = Object.assign(el("pre"), { tabIndex: 0 });
-  return makeCard(el("p", "reason"), el("p", "soft"), output, el("div"), makeActions(), makeDiff());
+  const text = [el("p", "reason"), el("p", "soft"), output, el("div")];
+  return makeCard(...text, makeActions(), makeDiff(true));
 }
 
 function fillItem(item, { task }) {

@@ -1,7 +1,7 @@
 // What the inbox and the review share: titled sections, with a card for each task.
 
 import { el, moreButton, setText, sync } from "../dom.js";
-import { shownPhase } from "../row.js";
+import { classOf } from "../row.js";
 import { choose } from "../state.js";
 import { number } from "../words.js";
 
@@ -25,7 +25,7 @@ export function makeCard(...parts) {
 
 export function fillTop(top, task) {
   const title = top.querySelector("button");
-  top.className = shownPhase(task);
+  top.className = classOf(task);
   setText(title, task.label);
   title.onclick = () => choose({ selected: task.seq });
   setText(top.lastChild, task.name);

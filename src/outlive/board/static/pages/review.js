@@ -91,12 +91,13 @@ function totalsOf(cards) {
   if (!items.length) return "No task has been started, so there is nothing to review.";
   const groups = Map.groupBy(items, titleOf);
   const titles = Object.values(GROUPS).filter((title) => groups.has(title));
-  const counts = titles.map((title) => `${number(groups.get(title).length)} ${title.toLowerCase()}`);
+  const counts = titles.map((each) => `${number(groups.get(each).length)} ${each.toLowerCase()}`);
   const started = new Set(items.map((item) => item.task));
   const waiting = state.tasks.filter((t) => !(started.has(t) || t.items || t.phase === "done"));
   if (waiting.length) counts.push(`${number(waiting.length)} not started`);
   const cost = costOf(items);
-  return `${counts.join(", ")}.${cost ? ` ${dollars(cost)} spent.` : ""}`;
+  const flagged = groups.has(GROUPS.flagged) && counts[1] ? `${counts.shift()}. Of the rest: ` : "";
+  return `${flagged}${counts.join(", ")}.${cost ? ` ${dollars(cost)} spent.` : ""}`;
 }
 
 function makeItem({ work }) {

@@ -5,7 +5,7 @@ import { adviceOn, drawAdvice, stranded } from "../advice.js";
 import { remote } from "../api.js";
 import { noteOf, reasonOf } from "../causes.js";
 import { $, el, moreButton, setText, sync } from "../dom.js";
-import { fillRow, makeRow } from "../row.js";
+import { classOf, fillRow, makeRow } from "../row.js";
 import { PHASES, choose, everyTask, now, state, taskAt } from "../state.js";
 import { waitOf } from "../waits.js";
 import { clock, duration, number, standingOf, timing } from "../words.js";
@@ -34,7 +34,7 @@ export function drawDetail() {
   const moving = task.traits.function && task.phase === "running";
   detail = detailOf({ id: task.id }, [task.event, task.phase, moving && Math.floor(now())]).value;
 
-  $("#detail-phase").className = `pill ${task.phase}`;
+  $("#detail-phase").className = `pill ${task.traits.rejected ? classOf(task) : task.phase}`;
   setText($("#detail-phase span"), standingOf(task));
   setText($("#detail-name"), task.name);
   setText($("#detail-subject"), task.subject);
