@@ -1,6 +1,8 @@
 """A command is done only if all of it worked, and what it gave is what is kept."""
 
 import json
+import shlex
+import sys
 import threading
 
 import pytest
@@ -53,6 +55,23 @@ def test_the_folder_is_synced_after_the_work_and_before_the_completion(
     Run(live, Request(str(workspace), flags={"sync": sync}), Deaf()).execute()
     assert seen == [(str(workspace), True, "in_progress")] * sync
     assert live.get(task.id).status == "completed"
+
+
+SAVES_A_CHECKPOINT = """
+import os, outlive
+from outlive.store import disk
+
+graph, task = outlive.open("."), os.environ["OUTLIVE_TASK_ID"]
+disk.sync_file_system = lambda folder: print(folder, graph.show(task).checkpoint)
+graph.lease(os.environ["OUTLIVE_CLAIM"]).save("first")
+graph.under(os.environ["OUTLIVE_CLAIM"]).save_checkpoint(task, "me", "second")
+"""
+
+
+def test_the_folder_is_synced_before_each_checkpoint(live, workspace):
+    task = live.create("a", command=shlex.join([sys.executable, "-c", SAVES_A_CHECKPOINT]))
+    Run(live, Request(str(workspace)), Deaf()).execute()
+    assert live.show(task.id).result == f"{workspace} None\n{workspace} first"
 
 
 @pytest.mark.parametrize("most", [0, 1])
