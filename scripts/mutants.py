@@ -64,12 +64,15 @@ MUTANTS = {
     ),
     "fan-in lock": Mutant(
         "store/ledger.py",
-        "FROM states WHERE seq IN ? ORDER BY seq FOR UPDATE",
-        "FROM states WHERE seq IN ? ORDER BY seq",
-        RACES,
+        "ORDER BY e.task + 0 FOR UPDATE OF s",
+        "ORDER BY e.task + 0",
+        "postgres/test_races.py::two_parents",
     ),
     "no spill before a fork": Mutant(
-        "store/sqlite_connection.py", "cache_spill = OFF", "cache_spill = ON", RACES
+        "store/sqlite_connection.py",
+        "cache_spill = OFF",
+        "cache_spill = ON",
+        f"{RACES}::a_fork_inside",
     ),
     # Done means done.
     "a failed line": Mutant("settings.py", "bash -e -o", "bash -o", f"{RESULTS}::a_failed_line"),
@@ -113,6 +116,24 @@ MUTANTS = {
     "a step's occurrence": Mutant(
         "functions/identity.py", "= occurrence + 1", "= occurrence", STEPS
     ),
+    "blockers' work": Mutant(
+        "landing/delivery.py",
+        "self._with_blockers(needed)",
+        "self._with_blockers([])",
+        "landing/test_a_plans_branch.py::its_work_is_merged_in_first",
+    ),
+    "rejected blockers": Mutant(
+        "landing/blockers.py",
+        "if work.rejected or work.blocker.id in going:",
+        "if False:",
+        "nights/test_changes_while_landing.py::a_task_whose_work_has_just_landed_is_not",
+    ),
+    "protection": Mutant(
+        "landing/gate.py",
+        'if flags and flags[0].name == "protected" and not self._accepted:',
+        "if False:",
+        "landing/test_gate_rules.py::what_defines_the_checks",
+    ),
     "the queue's check": Mutant(
         "landing/batch.py",
         "if failure := self.check(top, list(stack)):",
@@ -123,7 +144,7 @@ MUTANTS = {
         "landing/batch.py",
         'if not self._session.run("lease", self._record, stack, top):',
         'if self._session.run("lease", self._record, stack, top) is None:',
-        f"{ONCE}::a_holder_",
+        "landing/test_held_at_the_last_moment.py",
     ),
     "a withdrawn offer": Mutant(
         "landing/progress.py",
@@ -133,7 +154,7 @@ MUTANTS = {
     ),
     "landing once": Mutant(
         "landing/delivery.py",
-        "        self._complete_if_landed()\n",
+        "self._complete_if_landed(has_landed)",
         "",
         f"{ONCE}::a_supervisor_killed_after",
     ),
