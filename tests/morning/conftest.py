@@ -6,7 +6,7 @@ from support.landing import Night
 
 @pytest.fixture
 def store(request):
-    """These tests are about processes and git. One that needs another store asks for it."""
+    """Git does most of the work here, so each command meets each store in just one test."""
     name = getattr(request, "param", "files")
     return request.getfixturevalue("cluster").new_graph() if name == "postgres" else name
 

@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from support import wait_until
-from support.mornings import after, every_store, follow, kill_as_the_branch_moves, offered, reviewed
+from support.graphs import only
+from support.mornings import after, follow, kill_as_the_branch_moves, offered, reviewed
 from support.runs import finish, shown
 
 CHECK = ("--verify", "sh check.sh")
 
 
-@every_store
+@only("postgres")
 def test_a_protected_change_is_read_accepted_and_stays_flagged(night, cli):
     night.commit(**{"check.sh": "true\n"})
     night.plan(a="echo : >>check.sh; echo Mended it.", b=after("a", script="echo >b"))
@@ -28,6 +29,7 @@ def test_a_protected_change_is_read_accepted_and_stays_flagged(night, cli):
     assert "not held" in cli.error("land", "a")["message"]
 
 
+@only("sqlite")
 def test_a_worktree_mended_by_hand_still_has_to_pass_and_no_agent_is_run(night, cli):
     night.plan(a={"script": "echo >bad; echo >good"}, never={"approve": True})
     night.run("--verify", "test ! -e bad", status=1)

@@ -3,14 +3,15 @@
 import pytest
 
 from support import wait_until
+from support.graphs import only
 from support.landing import watched
-from support.mornings import after, every_store, follow, kill_as_the_branch_moves, offered, reviewed
+from support.mornings import after, follow, kill_as_the_branch_moves, offered, reviewed
 from support.runs import finish
 
 SYNC, MERGE = "outlive sync --plan plan", "git merge outlive/plan"
 
 
-@every_store
+@only("sqlite")
 def test_a_moved_base_is_merged_in_and_checked(night, cli):
     night.plan(a="echo >a")
     night.run(*watched())
@@ -41,6 +42,7 @@ def test_a_merge_that_conflicts_or_fails_goes_to_the_plans_agent(night, cli, cla
     assert "main has moved on" in night.noted("brief")
 
 
+@only("postgres")
 def test_it_works_beside_a_live_run(night, cli):
     night.plan(a="until_there go; echo >a", b=after("a", script="cat news >b"))
     run = night.start()

@@ -5,12 +5,13 @@ import signal
 import pytest
 
 from support import wait_until
+from support.graphs import only
 from support.landing import until_it_says, watched
-from support.mornings import after, every_store, follow, kill_as_the_branch_moves, offered, reviewed
+from support.mornings import after, follow, kill_as_the_branch_moves, offered, reviewed
 from support.runs import finish, shown
 
 
-@every_store
+@only("postgres")
 def test_it_reverts_holds_what_waits_and_a_redo_carries_the_plan_on(night, cli, live):
     night.plan(
         a="echo $n >a; echo Wrote a.",
@@ -40,6 +41,7 @@ def test_it_reverts_holds_what_waits_and_a_redo_carries_the_plan_on(night, cli, 
     assert "had that reverted. Their reason: Too plain" in brief and "Wrote a." in brief
 
 
+@only("sqlite")
 def test_landed_dependents_go_only_with_downstream_and_are_redone_in_order(night, cli, live):
     night.plan(
         a="echo $n >a",

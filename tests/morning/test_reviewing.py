@@ -12,7 +12,8 @@ from outlive.landing import review
 from outlive.model.state import Outcome
 from outlive.model.values import to_json
 from support.coding import works
-from support.mornings import every_store, offered, reviewed
+from support.graphs import only
+from support.mornings import offered, reviewed
 
 FLAG = {"name": "tests_changed", "detail": "it removes test_dates", "reason": "It was wrong."}
 
@@ -68,7 +69,7 @@ def test_an_empty_workspace_and_bad_arguments(cli, workspace):
     assert list(workspace.iterdir()) == []
 
 
-@every_store
+@only("files", "sqlite", "postgres")
 def test_tasks_are_grouped_by_what_a_person_has_to_do(graph):
     attempt(graph, "plain", cost=1.5)
     attempt(graph, "flagged", flags=[FLAG])

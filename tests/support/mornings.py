@@ -6,10 +6,7 @@ import signal
 import subprocess
 
 from support import OUTLIVE
-from support.graphs import only
 from support.landing import DIE, wrap_git
-
-every_store = only("files", "sqlite", "postgres")
 
 
 def offered(text):

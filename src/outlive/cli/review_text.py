@@ -106,7 +106,8 @@ class Screen:
         return lines
 
     def _block(self, task: TaskReview) -> Iterable[str]:
-        yield self._row(task, _said(task), "")
+        doing = (task.label or task.phase) if task.group == "unfinished" else ""
+        yield self._row(task, _said(task), doing)
         tries = plural(task.attempts, "attempt") if task.attempts > 1 else ""
         figures = "  ".join(filter(None, [tries, _size(task), _cost(task)]))
         if task.files or (figures and task.group in ("flagged", "done")):
