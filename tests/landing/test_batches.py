@@ -165,6 +165,17 @@ def test_one_check_runs_at_a_time_in_a_repository_while_tasks_own_run_side_by_si
     assert sorted(night.landed("outlive/one")) == sorted(night.landed("outlive/two")) == ["a", "b"]
 
 
+def test_the_queues_worktree_that_a_killed_run_left_is_removed_by_a_run_of_any_plan(night):
+    night.plan(a={"script": "echo >a"})
+    run = night.start("--name", "abandoned", "--verify", 'echo >"$STAGE/hit"; sleep 60')
+    wait_until(lambda: night.noted("hit"))
+    run.kill()
+    run.wait()
+    night.run()
+    assert list(night.stage.glob(".local/state/outlive/*/*")) == []
+    assert len(night.git("worktree", "list").splitlines()) == 1
+
+
 def test_a_tasks_own_check_sees_the_newest_branch(night):
     night.plan(
         a="until_there b.1.prompt; echo >a",

@@ -87,11 +87,10 @@ def is_in(git: Git, commit: str, tip: str) -> bool:
 def _join_lines(landed: list[bytes], base: list[bytes], own: list[bytes]) -> list[bytes] | None:
     """One conflict in a changelog. None if a side rewrote a line: an agent must settle that."""
     if not base:
-        shared = sum(
-            takewhile(bool, map(eq, landed, own, strict=False))
-        )  # a heading that both began with
+        # Keep once a heading that both began with, and a blank line that both ended with.
+        shared = sum(takewhile(bool, map(eq, landed, own, strict=False)))
         if 0 < shared < min(len(landed), len(own)) and not (landed[-1] + own[-1]).strip():
-            landed = landed[:-1]  # and the blank line that both ended its list with
+            landed = landed[:-1]
         return landed + own[shared:]
     if set(own) <= set(base) <= set(landed):  # a revert. Its heading may be over others' lines now
         return [x for x in landed if x in own or x not in base or not x.strip() or x[:1] == b"#"]

@@ -17,6 +17,7 @@ from outlive.model.state import Outcome
 from outlive.process import Cancelled, Job
 
 _MOST_REMEMBERED = 500
+_PREFIX = "queue--"  # no task's name has two dashes together
 
 
 class Verifier:
@@ -24,7 +25,7 @@ class Verifier:
 
     def __init__(self, repository: Repository, checks: Checks, branch: str) -> None:
         self._repository, self._checks = repository, checks
-        self._name = f"queue-{slug(branch.partition('/')[2])}-{crc32(branch.encode()):08x}"
+        self._name = f"{_PREFIX}{slug(branch.partition('/')[2])}-{crc32(branch.encode()):08x}"
         self._file = Path(repository.own("passed.json"))
         self.has_worktree = False  # that this run made. An older one may have an older setup
         self.seconds = 0.0  # that the check last took
@@ -62,10 +63,10 @@ class Verifier:
         self._file.write_bytes(json.encode(dict(list(passed.items())[-_MOST_REMEMBERED:])))
         return failure
 
-    def remove_worktree(self, job: Job) -> None:
-        worktree = Worktree(job, self._repository, self._name)
-        if os.path.lexists(worktree.path):
-            worktree.remove(detached=True)
+    def remove_worktrees(self, job: Job) -> None:
+        """Every plan's, since a run that ends during another's turn cannot remove its own."""
+        for folder in Path(self._repository.worktrees).glob(f"{_PREFIX}*/"):
+            Worktree(job, self._repository, folder.name).remove(detached=True)
 
     def _prepare(self, worktree: Worktree, commit: str) -> Outcome | None:
         command, state = self._checks.setup, worktree.state

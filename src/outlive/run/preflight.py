@@ -84,7 +84,7 @@ class Preflight:
                     try:
                         self._check_base(lambda: landing.verifier.verify(turn, tip, tree))
                     except Halt:
-                        landing.verifier.remove_worktree(turn)
+                        landing.verifier.remove_worktrees(turn)
                         raise
         return landing
 
@@ -115,7 +115,7 @@ class Preflight:
         self._graph.session.run("lease", BASE_CHECKS.put, self._plan or "", verify)
 
     def _leave_branch(self, landing: Landing) -> None:
-        """Another run that has the turn is using the queue's worktree, and will remove it."""
+        """If another run has the turn, it removes the queue's worktrees when it ends."""
         branch = landing.branch
         remove_spares(landing.repository)
         if branch.remote:  # the report names the branch here
@@ -127,7 +127,7 @@ class Preflight:
         taken = (BlockingIOError, Ended, Cancelled)
         with suppress(*taken), take_turn(self._site, landing.repository, _do_not_wait) as turn:
             branch.withdraw(landing.repository.git(turn), None)
-            landing.verifier.remove_worktree(turn)
+            landing.verifier.remove_worktrees(turn)
 
     def _stages_of_agent_tasks(self, tx: Tx) -> set[Stage]:
         return {
