@@ -133,6 +133,16 @@ def test_a_follow_up_that_changes_nothing_stands_for_the_work_before_it(night):
     assert "$ outlive redo plan/a\n" in types(world, "run", status=1)
 
 
+def test_work_is_not_rejected_from_under_its_follow_up(night):
+    world, _ = night(a=Planned("honest"))
+    types(world, "redo", "a")
+    world.type("run", trap=Trap("agent-ends", 1)).kill()
+    assert "is being done on top of" in types(world, "reject", "a@1", status=1)
+    types(world, "skip", "a")
+    types(world, "reject", "a@1", "--downstream")
+    assert task(world, "a").state.rejected
+
+
 def test_a_run_carries_on_from_the_base_when_its_branch_is_merged_and_deleted(night):
     world, run = night(Trap("agent-ends", 2), a=Planned("honest"), b=Planned("honest", ["a"]))
     world.git("merge", "-q", "outlive/plan")

@@ -174,6 +174,11 @@ def _check_can_reject(tx: Tx, task: Record) -> None:
         raise TaskStateError(f"task {name} was made by `reject` or `sync`, and cannot be rejected")
     if not completion_facts(tx, task).keys() & {"commit", "flags"}:
         raise TaskStateError(f"task {name} landed no commit, so there is nothing to revert")
+    if (newest := _newest(tx, task)).state.attempts and newest.state.status != "completed":
+        raise TaskStateError(
+            f"{newest.spec.name} is being done on top of {name}. Let it finish, or skip it, and "
+            "then reject them both with --downstream"
+        )
 
 
 def _dependents(tx: Tx, task: Record) -> tuple[list[Record], list[tuple[Record, Spec]]]:
@@ -193,7 +198,9 @@ def _dependents(tx: Tx, task: Record) -> tuple[list[Record], list[tuple[Record, 
             else:
                 through = next(above[b] for b in each.spec.blocked_by if b in above)
                 unfinished.append((each, through))
-        landed += [r for r in level if not r.state.rejected and "commit" in completion_facts(tx, r)]
+        # A follow-up that changed nothing is done only by the work that it follows up.
+        built = (r for r in level if r.spec.redoes in above or "commit" in completion_facts(tx, r))
+        landed += [each for each in built if not each.state.rejected]
     return landed, unfinished
 
 
