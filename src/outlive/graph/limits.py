@@ -101,7 +101,7 @@ def check_defined(tx: Tx, specs: Iterable[Spec]) -> None:
         if name not in known:
             raise InvalidArguments(
                 f"task {quoted(spec.key or spec.subject)} uses {quoted(name)}, which is no "
-                f"limit{suggest(name, known)}; define it under [limits]"
+                f"limit{suggest(name, known)}; define it under [limits] or in App(limits=)"
             )
 
 
