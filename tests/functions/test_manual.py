@@ -21,7 +21,7 @@ def test_the_reference(workspace, monkeypatch):
     monkeypatch.chdir(workspace)
     names = {"__name__": "__main__"}
     exec(compile(printed("docs/functions.md", "python"), "functions.md", "exec"), names)
-    assert names["app"].graph.counts()["done"] == 8
+    assert names["app"].graph.counts()["done"] == 10
     names["app"].close()
 
 

@@ -6,7 +6,8 @@ function    one task function, and how a call of it is written down
 codecs      values to JSON and back, by their annotations
 identity    how a replay knows a step again
 order       handing a replay its values in their first order
-execution   one attempt: its steps, its waits, and how it ends
+execution   one attempt: its steps, and how it ends
+waits       what its branches wait for, and when it is put aside
 worker      taking tasks, starting them, and reporting their ends
 writer      the thread that reaches the store, where many tasks share each commit
 loading     importing a user's module for its Apps

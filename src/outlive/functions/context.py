@@ -11,10 +11,11 @@ from typing import Any, Concatenate, Literal, overload
 from msgspec import json
 
 from outlive.functions.codecs import Misfit, result_codec
-from outlive.functions.execution import ITEM_COST, READ_COST, Execution, Wait
+from outlive.functions.execution import ITEM_COST, READ_COST, Execution
 from outlive.functions.function import Function, Functions
 from outlive.functions.identity import captured, digest, digest_in
 from outlive.functions.threads import Threads
+from outlive.functions.waits import Wait
 from outlive.graph import calls, measures
 from outlive.graph.calls import Child
 from outlive.model.errors import InvalidArguments, TaskHeld

@@ -1,22 +1,22 @@
-"""One attempt at a function's task: its steps, its waits, and how it ends."""
+"""One attempt at a function's task: its steps, and how it ends."""
 
 import asyncio
 import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from types import CoroutineType
 from typing import Any, NoReturn
 
-from msgspec import Struct, json
+from msgspec import json
 
 from outlive.functions.codecs import Codec, Misfit
 from outlive.functions.identity import Scope
 from outlive.functions.order import Order
+from outlive.functions.waits import QUIET, Wait, Waits
 from outlive.functions.writer import Operation, Writer
-from outlive.graph import calls, messages, steps
+from outlive.graph import calls, steps
 from outlive.model.errors import InvalidArguments, LeaseLost, OutliveError
 from outlive.model.state import Outcome, Record
 from outlive.model.values import quoted, storable
@@ -29,24 +29,9 @@ STOPPED = Outcome("stopped", "its worker was stopped")
 LOST = Outcome("revoked", "its lease has ended")
 
 _CLEANUP = 5.0  # how long a cancelled function may take to unwind
-_QUIET = 0.05  # how long other branches get to reach their next step before the task is put aside
-_DOZE = 10.0  # the same, for a branch in `asyncio.sleep`, as behind a rate limiter
-_FIRST_LOOK = 0.001
-_CHEAP_REPLAY = 0.005
-_LOOK_AGAIN = 20  # times a replay's cost: how long a branch that can go on may wait for others
 _ADDED = "added"  # the key of a note: where replays last added children, and how many in a row did
 _MOST_REPEATS = 2
 ITEM_COST, READ_COST = 50e-6, 500e-6  # roughly, of a replayed step or child, and a read for one
-
-
-class Wait(Struct):
-    """What one branch of a function waits for."""
-
-    reason: str
-    until: float | None = None
-    question: str | None = None
-    children: int = 0  # how many of its children must settle,
-    after: int = 0  # counted from this value of `State.settled`
 
 
 class Execution:
@@ -62,20 +47,19 @@ class Execution:
         self.stored = stored  # each finished step's value, as JSON, by its key
         self.replay_cost = 0.0  # seconds that its calls of children would add to a replay
         self.outcome: Outcome | None = None
+        self.progress = 0  # it goes up whenever the function does something
         self.on_children = on_children
         self._writer = writer
         self._on_end: Callable[[Execution], None] | None = on_end
         self._began, self.thread = time.monotonic(), threading.get_ident()
         self._timer: asyncio.TimerHandle | None = None
         self._task: asyncio.Task[None] | None = None
-        self._watcher: asyncio.Task[None] | None = None
         self._in_flight: set[Scope] = set()
-        self._waits: dict[asyncio.Future[None], tuple[Wait, Scope]] = {}
+        self._waits: Waits | None = None  # most attempts never wait
         self._added = stored.pop(_ADDED, None)
         self._has_added = False
         self._stored_before = len(stored)
         self._order = Order(stored)
-        self._progress = 0
 
     def start(self, body: Callable[[], Awaitable[Outcome]]) -> None:
         loop = asyncio.get_running_loop()
@@ -109,7 +93,7 @@ class Execution:
         """Where the caller is. Code that outlives its attempt gets no further than this."""
         if self.outcome is not None:
             raise asyncio.CancelledError
-        self._progress += 1
+        self.progress += 1
         place = _place()
         if place is None or place[0] is not self:
             raise InvalidArguments("use a Context only in its own function, and in no other thread")
@@ -133,7 +117,7 @@ class Execution:
             self.stop(Outcome("released", storable(f"the store failed: {error}")))
         finally:
             self._order.requests -= 1
-            self._progress += 1
+            self.progress += 1
         raise asyncio.CancelledError
 
     async def step(
@@ -198,7 +182,7 @@ class Execution:
         last, first, self._has_added = self.record.state.last, not self._has_added, True
         if not (first and last and last.kind == "waiting"):
             return
-        here = self.scope().position()
+        here = [scope.taken for scope in self.scope().outward()]
         there, repeats = json.decode(self._added) if self._added else (None, 0)
         repeats = repeats + 1 if here == there else 0
         if repeats >= _MOST_REPEATS:
@@ -242,8 +226,8 @@ class Execution:
 
     async def finish_steps(self) -> None:
         """Return when no step is in flight."""
-        while self._is_busy():
-            await asyncio.sleep(_QUIET / 2)
+        while self.is_busy():
+            await asyncio.sleep(QUIET / 2)
 
     def read_back(self, codec: Codec, doc: str, source: str) -> Any:
         try:
@@ -256,15 +240,33 @@ class Execution:
 
     async def wait(self, wait: Wait) -> None:
         """Return when the wait may be over. More often the task is put aside instead."""
-        woken = asyncio.get_running_loop().create_future()
-        self._waits[woken] = wait, self.scope()
-        if self._watcher is None:
-            alone = asyncio.current_task() is self._task and not self._in_flight
-            self._watcher = asyncio.create_task(self._watch(0.0 if alone else _QUIET))
-        try:
-            await woken
-        finally:
-            self._waits.pop(woken, None)
+        self._waits = self._waits or Waits(self)
+        alone = asyncio.current_task() is self._task and not self._in_flight
+        await self._waits.wait(wait, self.scope(), alone=alone)
+
+    def is_busy(self) -> bool:
+        """A step that waits inside is not in flight: only a wait can be replayed for nothing."""
+        if self._order.busy or not self._in_flight:
+            return self._order.busy
+        return self._waits is None or not self._in_flight <= self._waits.scopes()
+
+    def has_saved(self) -> bool:
+        return len(self.stored) > self._stored_before
+
+    def cost_of_replay(self) -> float:
+        return self.replay_cost + len(self.stored) * ITEM_COST
+
+    def branches(self) -> Iterator[asyncio.Task[Any]]:
+        """The function's own asyncio task, and those that it has made."""
+        for task in asyncio.all_tasks():
+            if (place := task.get_context().get(current)) and place[0] is self:
+                yield task
+
+    async def settled(self) -> int | None:
+        """The task's `State.settled`, or None if the store is in trouble."""
+        with suppress(OutliveError):
+            return await self._writer.request("read", calls.settled, self.record)
+        return None
 
     def _leave(self, scope: Scope) -> None:
         # The garbage collector may close a coroutine in the midst of some other task.
@@ -287,96 +289,13 @@ class Execution:
         # With no outcome, it was cancelled along with the whole event loop.
         self.outcome = self.outcome or STOPPED
         branches = [scope.task for scope in self._in_flight]
-        for left in (self._timer, self._watcher, *self._waits, *branches):
+        for left in (self._timer, *branches):
             if left is not None:
                 left.cancel()
+        if self._waits is not None:
+            self._waits.close()
         self._order.close()
         on_end(self)
-
-    async def _watch(self, quiet: float) -> None:
-        """End the waits that are over, and put the task aside once nothing else in it moves.
-
-        A task that is dear to replay stays for as long as the replay would take. So a long loop of
-        short waits is not replayed once for each.
-        """
-        cost = self._cost_of_replay()
-        patience = max(quiet, cost if cost > _CHEAP_REPLAY else 0.0)
-        pause, progress, moved = _FIRST_LOOK, self._progress, time.monotonic()
-        while self._waits and self.outcome is None:
-            if self._progress != progress or self._is_busy():
-                patience, progress, moved = max(patience, _QUIET), self._progress, time.monotonic()
-            elif (still := time.monotonic() - moved) >= patience:
-                if still >= _DOZE or not self._has_dozing_branch():
-                    self.stop(self._aside())
-                    break
-                patience = max(patience, _QUIET)
-            await asyncio.sleep(pause)
-            pause = _FIRST_LOOK if await self._wake_due() else min(pause * 1.5, _QUIET / 2)
-        self._watcher = None
-
-    def _is_busy(self) -> bool:
-        """A step that waits inside is not in flight: only a wait can be replayed for nothing."""
-        waiting: set[Scope] = set()
-        for _, scope in self._waits.values() if self._in_flight else ():
-            while scope.outer is not None:
-                waiting.add(scope)
-                scope = scope.outer
-        return self._order.busy or not waiting.issuperset(self._in_flight)
-
-    def _has_dozing_branch(self) -> bool:
-        for task in asyncio.all_tasks():
-            place = task.get_context().get(current)
-            if place and place[0] is self and task is not self._watcher:
-                awaited: object = task.get_coro()
-                while isinstance(awaited, CoroutineType):
-                    if awaited.cr_code is asyncio.sleep.__code__:
-                        return True
-                    awaited = awaited.cr_await
-        return False
-
-    def _cost_of_replay(self) -> float:
-        return self.replay_cost + len(self.stored) * ITEM_COST
-
-    async def _wake_due(self) -> bool:
-        children_due = False
-        if marks := self._marks():
-            try:
-                settled = await self._writer.request("read", calls.settled, self.record)
-            except OutliveError:
-                return False  # the worker meets the same trouble, and deals with it
-            children_due = settled >= _an_eighth(marks)
-        now, before = self.now(), self._progress
-        for woken, (wait, _) in list(self._waits.items()):
-            due = children_due if wait.children else wait.until is not None and wait.until <= now
-            if due and not woken.done():
-                self._progress += 1
-                del self._waits[woken]
-                woken.set_result(None)
-        return self._progress != before
-
-    def _marks(self) -> list[int]:
-        """For each branch that waits for children, the `State.settled` at which it can go on."""
-        return [wait.after + wait.children for wait, _ in self._waits.values() if wait.children]
-
-    def _aside(self) -> Outcome:
-        waits = [wait for wait, _ in self._waits.values()]
-        for wait in waits:
-            if wait.question is not None:
-                return messages.asking(wait.question)
-        times, marks = [wait.until for wait in waits if wait.until is not None], self._marks()
-        wakes_at = min(marks, default=None)
-        # While children are finishing, each replay serves many of them, or comes after a while.
-        if marks and _an_eighth(marks) != wakes_at and len(self.stored) > self._stored_before:
-            wakes_at = _an_eighth(marks)
-            times.append(self.now() + max(1.0, _LOOK_AGAIN * self._cost_of_replay()))
-        return Outcome(
-            "waiting", waits[0].reason, until=min(times, default=None), wakes_at=wakes_at
-        )
-
-
-def _an_eighth(marks: list[int]) -> int:
-    """When about an eighth of the branches can go on: each wake looks at them all."""
-    return min(marks) + max(len(marks) // 8 - 1, 0)
 
 
 def running() -> Execution | None:

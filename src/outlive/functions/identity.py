@@ -55,9 +55,12 @@ class Scope:
         """
         self._raised[digest_in(key), _caller(call)] = key, _parts(call)
 
-    def position(self) -> list[int]:
-        """How far the function has come."""
-        return [*(self.outer.position() if self.outer else ()), self.taken]
+    def outward(self) -> Iterator[Scope]:
+        """This scope, and those around it."""
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.outer
 
 
 def outer_keys(key: str) -> Iterator[str]:
