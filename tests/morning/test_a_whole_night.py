@@ -69,7 +69,7 @@ def test_once_the_money_is_spent_decisions_still_work_and_a_higher_cap_is_offere
         b={"script": works("echo >b", cost=1), "priority": -1},
     )
     higher = "outlive run --name plan --max-cost DOLLARS"
-    project.text("--max-cost", "1", "--workers", "1", status=1)
+    assert higher in offered(project.text("--max-cost", "1", "--workers", "1", status=1))
     status = cli("status").stdout
     assert f"`{higher}`" in status and "it needs your approval (Is it right?)" in status
     assert cli.json("reject", "a")["held"] == ["plan/ok"]

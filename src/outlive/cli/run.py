@@ -241,8 +241,11 @@ def _summary(
     yield from unfinished_lines(now, log_lines=5)
     if now.left:
         can_start = now.counts["ready"] + now.counts["requeued"] + now.counts["running"]
-        when = "To carry on" if can_start or stopped else "After that, to carry on"
-        yield f"\n{when}: {one_line(shlex.join(_again()), 2000)}"
+        when = "To carry on" if (can_start or stopped) and not reason else "After that, to carry on"
+        again = f"{when}: {shlex.join(_again())}"
+        if now.raise_cap:
+            again = f"With a higher total, to carry on: {now.raise_cap}"
+        yield f"\n{one_line(again, 2000)}"
 
 
 def _again() -> list[str]:
