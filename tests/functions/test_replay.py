@@ -17,7 +17,7 @@ def store():
 
 
 class Opaque:
-    """Only its type is in a step's digest."""
+    """No dataclass, so it is not data."""
 
     def __init__(self, n):
         self.n = n
@@ -169,6 +169,28 @@ def test_a_step_that_was_passed_over_does_not_get_the_next_ones_value(app, given
         return found
 
     assert twice(app, body) == [{0: "failed", 1: 1, 2: 2}] * 2
+
+
+@pytest.mark.parametrize("given", ["an object", "a captured dict"])
+def test_branches_that_start_in_another_order_keep_their_objects_values(app, given):
+    client = Opaque(0)
+
+    def read(client, thing):
+        client.n += 1
+        return thing.n
+
+    async def body(ctx):
+        async def one(n):
+            row = {"n": n}
+            if given == "an object":
+                return n, await ctx.step("read", read, client, Opaque(n))
+            return n, await ctx.step("read", lambda: read(client, Opaque(row["n"])))
+
+        numbers = range(4) if ctx.attempt == 1 else range(3, -1, -1)  # as `as_completed` may
+        return sorted(await asyncio.gather(*map(one, numbers)))
+
+    assert twice(app, body) == [[(n, n) for n in range(4)]] * 2
+    assert len(shown(app).steps) == 4
 
 
 def test_lambdas_in_a_loop_over_a_set_keep_their_values(app):

@@ -1,5 +1,6 @@
 """Context: all that a task function can do durably."""
 
+import asyncio
 import inspect
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -13,7 +14,7 @@ from msgspec import json
 from outlive.functions.codecs import Misfit, result_codec
 from outlive.functions.execution import ITEM_COST, READ_COST, Execution
 from outlive.functions.function import Function, Functions
-from outlive.functions.identity import captured, digest, digest_in
+from outlive.functions.identity import Lookalikes, captured, digest, digest_in
 from outlive.functions.threads import Threads
 from outlive.functions.waits import Wait
 from outlive.graph import calls, measures
@@ -90,8 +91,12 @@ class Context:
             )
         call = partial(function, *args, **named)  # which also takes a partial's arguments apart
         given = [*call.args, call.keywords] if call.keywords else list(call.args)
-        given = given or captured(call.func, in_branch=self._execution.in_branch())
-        known_as = digest("step", name, *given)
+        scope = self._execution.scope()
+        in_branch = scope.task is not asyncio.current_task()  # as under `gather`
+        known_as = digest("step", name, *(given or captured(call.func, in_branch=in_branch)))
+        if in_branch:
+            alike = scope.lookalikes.setdefault(known_as, Lookalikes())
+            known_as = await alike.digest(known_as, call)
         body = call if inspect.iscoroutinefunction(call.func) else partial(self._in_thread, call)
         return await self._execution.step(name, known_as, codec, body, call)
 

@@ -101,10 +101,6 @@ class Execution:
             self._order.branched = True
         return place[1]
 
-    def in_branch(self) -> bool:
-        """Whether the caller is in an asyncio task that the function made, as `gather` does."""
-        return self.scope().task is not asyncio.current_task()
-
     async def request[Item, T](self, mode: Mode, operation: Operation[Item, T], item: Item) -> T:
         self._order.requests += 1
         try:

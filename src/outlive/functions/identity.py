@@ -7,7 +7,15 @@ import asyncio
 import dataclasses
 import dis
 from collections import deque
-from collections.abc import Hashable, Iterator, Mapping, MutableMapping, MutableSequence, MutableSet
+from collections.abc import (
+    Buffer,
+    Hashable,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    MutableSequence,
+    MutableSet,
+)
 from contextlib import suppress
 from functools import lru_cache, partial
 from hashlib import blake2b
@@ -28,13 +36,14 @@ class Scope:
     A replay skips what a finished step did inside, so that must not shift the counts outside it.
     """
 
-    __slots__ = ("_counts", "_prefix", "_raised", "outer", "taken", "task")
+    __slots__ = ("_counts", "_prefix", "_raised", "lookalikes", "outer", "taken", "task")
 
     def __init__(self, outer: Scope | None = None, key: str | None = None) -> None:
         self.outer = outer
         self.task = asyncio.current_task()  # any other that comes here is a branch
         self.taken = 0  # how many keys it has given out
         self._prefix = "" if key is None else f"{key}/"
+        self.lookalikes: dict[str, Lookalikes] = {}
         self._counts: dict[str, int] = {}
         self._raised: dict[tuple[str, object], tuple[str, list[object]]] = {}
 
@@ -61,6 +70,47 @@ class Scope:
         while scope is not None:
             yield scope
             scope = scope.outer
+
+
+class Lookalikes:
+    """Steps of one digest that start together, each with an object of its own.
+
+    Their order may differ on a replay, as under `asyncio.as_completed`. So what is in those objects
+    counts too. An object that they share, such as a client, does not: its state may change.
+    """
+
+    def __init__(self) -> None:
+        self._first: list[object] = []
+        self._differing: set[int] = set()
+        self._settled = False
+
+    async def digest(self, known_as: str, call: partial[Any]) -> str:
+        if not (objects := _objects(call)):
+            return known_as
+        if not self._settled:
+            self._first = self._first or objects
+            pairs = enumerate(zip(self._first, objects, strict=False))
+            self._differing.update(n for n, (first, own) in pairs if first is not own)
+        await asyncio.sleep(0)  # in which the others get here
+        self._settled, self._first = True, []
+        own = [_state(each) for n, each in enumerate(objects) if n in self._differing]
+        return digest(known_as, *own) if own else known_as
+
+
+def _objects(call: partial[Any]) -> list[object]:
+    given = (*_inputs(call.func), *call.args, *call.keywords.values())
+    return [each for each in given if type(each) not in _SCALARS]
+
+
+def _state(value: object) -> object:
+    if isinstance(value, Buffer):
+        with suppress(TypeError, ValueError):  # not every array can be read so
+            return blake2b(bytes(memoryview(value))).hexdigest()
+    if isinstance(value, list | tuple):
+        return [each if isinstance(each, list | tuple) else _state(each) for each in value]
+    if isinstance(value, Mapping) or not hasattr(value, "__dict__"):
+        return value
+    return {name: each for name, each in vars(value).items() if name[0] != "_"}
 
 
 def outer_keys(key: str) -> Iterator[str]:
