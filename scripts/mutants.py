@@ -37,6 +37,7 @@ CRASHES, RACES = "proofs/test_crash_points.py", "graph/test_races.py"
 RESULTS, HOLDS = "run/test_true_results.py", "graph/test_holds_and_messages.py"
 DISPATCH, STEPS = "graph/test_dispatch.py", "functions/test_steps.py"
 ONCE, WORKTREES = "landing/test_landing_once.py", "landing/test_worktrees.py"
+CHANGES = "nights/test_changes_while_landing.py"
 MUTANTS = {
     # Nothing is lost, and a task has one holder.
     "folder sync": Mutant(
@@ -126,7 +127,37 @@ MUTANTS = {
         "landing/blockers.py",
         "if work.rejected or work.blocker.id in going:",
         "if False:",
-        "nights/test_changes_while_landing.py::a_task_whose_work_has_just_landed_is_not",
+        f"{CHANGES}::a_task_whose_work_has_just_landed_is_not",
+    ),
+    "a revert on its way": Mutant(
+        "landing/blockers.py",
+        " or work.blocker.id in going",
+        "",
+        f"{CHANGES}::no_task_starts_on_work",
+    ),
+    "a revert after a squash": Mutant(
+        "landing/chores.py",
+        "_copied_to_base(attempt, git, landing, commits) or ",
+        "",
+        f"{CHANGES}::work_that_is_rejected_after",
+    ),
+    "a late message": Mutant(
+        "landing/progress.py",
+        "and finished.messages == task.state.messages",
+        "",
+        f"{CHANGES}::a_message_to_a_task",
+    ),
+    "a late blocker": Mutant(
+        "landing/progress.py",
+        "finished.blockers.issuperset(task.spec.blocked_by)",
+        "True",
+        f"{CHANGES}::work_that_was_finished_before",
+    ),
+    "stop on a new blocker": Mutant(
+        "graph/shape.py",
+        "elif has_new_blocker:",
+        "elif False:",
+        f"{CHANGES}::a_running_task_that_is_given",
     ),
     "protection": Mutant(
         "landing/gate.py",
