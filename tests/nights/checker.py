@@ -91,15 +91,14 @@ def _of_plan(world, plan, tip, tasks):
         spec, note = task.spec, tree.notes.get(task.spec.id)
         if spec.plan != plan or not _is_done(task) or not _leaves_a_note(task):
             continue
+        if (plan, spec.id) in world.thrown_away:  # all that is left may be an older copy
+            continue
         if task.state.rejected:
-            is_the_persons = (plan, spec.id) in world.thrown_away or spec.id in world.brought_back
-            if note and tip and not is_the_persons:
+            if note and tip and spec.id not in world.brought_back:
                 yield f"{spec.name} was rejected, and its work is on the branch"
         elif note:
             yield from (f"{spec.name} is done, but {x}" for x in _of_work(world, task, tree, tasks))
-        elif not (spec.id in reverting or (plan, spec.id) in world.thrown_away):
-            if _was_accepted(world, task):
-                continue  # its agent may not have got as far as its note
+        elif spec.id not in reverting and not _was_accepted(world, task):
             yield f"{spec.name} is done, but its work is not on the branch"
 
 
@@ -131,8 +130,8 @@ def _of_work(world, task, tree, tasks):
             continue
         elif not any(stamp.startswith(blocker.spec.id) for stamp in note.saw):
             yield f"it was made without the work of {name}"
-        elif theirs and theirs.stamp not in note.saw:
-            yield f"it was made on an earlier version of {name}"
+        elif theirs and theirs.stamp not in note.saw and not _was_thrown_away(world, blocker):
+            yield f"it was made on another version of {name}"
     if _was_accepted(world, task):
         return
     if note.told != spec.description:
@@ -159,6 +158,10 @@ def _blockers(ids, tasks):
 def _was_accepted(world, task):
     """`land` takes a worktree as it stands, but only for the task as it was then."""
     return world.as_it_is(task.spec) in world.accepted
+
+
+def _was_thrown_away(world, task):
+    return any(task.spec.id == each for _, each in world.thrown_away)
 
 
 def _leaves_a_note(task):

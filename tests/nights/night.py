@@ -1,4 +1,11 @@
-"""A seeded night: a person's moves and kills, with promise 6 checked after each, and a morning."""
+"""A seeded night: a person's moves and kills, with promise 6 checked after each, and a morning.
+
+world      the repository, its plans, and a record of what the person did
+person     the moves
+terminal   starting, trapping and killing a command
+stand_ins  the agent, the check, and a git that can be trapped
+checker    what must hold
+"""
 
 import random
 from collections import Counter
