@@ -14,7 +14,9 @@ _FLAGS = [
 
 
 def find_chromium():
-    return shutil.which("chromium") or shutil.which("chromium-browser")
+    """The headless shell is the same engine without the browser's own windows, which cost more."""
+    names = ("chromium-headless-shell", "chromium", "chromium-browser")
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 @contextmanager
