@@ -100,8 +100,15 @@ def test_a_lost_conversation_starts_afresh(project, model, agent, live):
 
 
 def test_a_rate_limit_costs_no_restart(project, model, agent, live):
+    def limit_the_first_attempt(request):
+        """Some programs try again by themselves, and this tells them not to wait."""
+        if len(outcomes(live, "greet")) == 1:
+            return Refuse(429, "Slow down", "rate_limit_error", {"retry-after": 1})
+        script(model, complete, Say("Done."))
+        return write("greeting")(request)
+
     project.plan(greet={})
-    script(model, Refuse(429, "Slow down", "rate_limit_error"), complete, Say("Done."))
+    script(model, limit_the_first_attempt)
 
     project.run("--agent", agent, "--max-restarts", 0)
 
