@@ -65,6 +65,7 @@ def test_events_of_any_shape_split_anywhere_are_read_without_error(agent, events
         ("You hit your spend cap set by the owner of your workspace.", "broken"),
         ("To use Codex with your ChatGPT plan, upgrade to Plus: see the pricing page", "broken"),
         ("400 We've updated our Consumer Terms. Accept them to continue.", "broken"),
+        ('Internal error: Slow down {"errorName":"APIError"}', "limited"),
         ("Connection failed: error sending request", "limited"),
         ("Prompt is too long", "error"),
         ("400 messages.401.content.0: `tool_use` ids must be unique", "error"),

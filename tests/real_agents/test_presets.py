@@ -216,7 +216,7 @@ def test_a_bad_key_stops_the_run(project, model, agent, live):
 
     answer = project.run("--agent", agent, "--workers", 1, status=1)
 
-    assert "Invalid API key" in answer["reason"]
+    assert ("HTTP 401" if agent == "copilot" else "Invalid API key") in answer["reason"]
     assert (outcomes(live, "a"), outcomes(live, "b")) == (["released"], [])
 
 

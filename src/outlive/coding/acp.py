@@ -97,6 +97,7 @@ def _set_up_qwen(access: Access, job: Job) -> Setup:
     defaults = {
         "permissions": {"ask": ["Bash", "Edit", "WebFetch"]},  # this outranks the user's grants
         "memory": {"enableManagedAutoMemory": False},  # more requests after each turn
+        "model": {"generationConfig": {"maxRetries": 0}},  # it would sit out a limit in silence
         "tools": {"toolSearch": {"enabled": False}},
     }
     path = job.file("qwen.json", json.encode(defaults))

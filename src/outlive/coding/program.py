@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Callable
 from importlib.util import find_spec
 
@@ -24,6 +25,7 @@ _USAGE_ERROR = re.compile(
     r"^.*\b(unknown|unexpected|unrecognized|invalid) (option|argument|flag|value)s?\b.*",
     re.I | re.M,
 )
+_HELP_LINE = re.compile(r"^ +(-\w, )?--\w[\w-]* ", re.M)
 _PROBE_SECONDS = 60
 
 
@@ -171,14 +173,24 @@ class Program:
         if stream.complaint or not exit.code or (exit.signal and not trouble):
             return trouble, stream.complaint
         text = exit.stderr if stream.structured and stream.began else exit.output
-        usage = None if stream.began else _USAGE_ERROR.search(text)
-        message = usage[0] if usage else "\n".join(text.splitlines()[-5:])
+        usage = None if stream.began else self._usage_error(text)
+        message = usage or "\n".join(text.splitlines()[-5:])
         # With no conversation, nothing here is a model's words, and no task is the cause.
         if not stream.began and (usage or is_account_trouble(text[-2000:])):
             trouble = "broken"
         if not (stream.began or self._has_begun or trouble):
             trouble = "broken"
         return trouble, storable(message, 2000) or f"it exited with status {exit.code}"
+
+    def _usage_error(self, text: str) -> str | None:
+        """Some programs name no flag, or bury its name under pages of help."""
+        if found := _USAGE_ERROR.search(text):
+            return found[0]
+        if len(_HELP_LINE.findall(text)) < 3:
+            return None
+        extra = shlex.join(self.preset.extra_args)
+        own = f" (its extra_args are {extra})" if extra else ""
+        return f"it rejected a flag and printed its help; check its version and its profile{own}"
 
 
 def server_variables(job: Job) -> list[str]:

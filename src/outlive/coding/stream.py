@@ -42,7 +42,7 @@ _CAUSES: tuple[tuple[Trouble, str], ...] = (
         rf"{_STATUS}5(0[0234]|29)\b|overloaded|high demand|at capacity|stream disconnected",
     ),
     ("limited", r"connection (error|refused|failed)|(unable to|cannot|could not) connect"),
-    ("limited", r"fetch failed|timed out"),
+    ("limited", r"fetch failed|timed out|slow down|try again (later|in \d)"),
 )
 _BARE_LIMIT = re.compile(r"(claude ai usage limit reached|you.ve hit your (\w+ )?limit)", re.I)
 
