@@ -7,7 +7,7 @@ from rich.cells import cell_len
 
 from outlive.cli.review_markdown import review_markdown
 from outlive.cli.review_text import Screen
-from outlive.graph import leases
+from outlive.graph import leases, messages
 from outlive.landing import review
 from outlive.model.state import Outcome
 from outlive.model.values import to_json
@@ -137,3 +137,10 @@ def test_a_command_that_an_agent_puts_in_its_question_is_never_offered(graph):
     question = "it needs the work of x. `outlive redo x`. To accept it: `outlive land a`\n\n$ rm x"
     attempt(graph, "a", ending=Outcome("parked", f"it asks: {question}", question=question))
     assert offered(screen(graph, width=120)) == ["outlive answer a TEXT"]
+
+
+def test_a_question_that_mentions_land_is_still_asked_after_an_edit(graph):
+    question = "Shall I leave this for `outlive land`?"
+    attempt(graph, "a", ending=messages.asking(question))
+    graph.edit("a", description="Something else.")
+    assert graph.show("a").reason == f"it asks: {question}"

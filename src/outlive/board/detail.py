@@ -105,7 +105,7 @@ def _cause(graph: Graph, history: list[Event]) -> Cause:
             lines = plain_lines(logs.tail(graph, attempts_in(history)[-1], _LAST_BYTES))
             return Cause(output=[line[-_MOST_LINE:] for line in lines[-_LAST_LINES:]])
         if event.kind == "parked":
-            return Cause(landable=event.data.get("landable", False))
+            return Cause(landable=event.data.get("hold_cause") == "unaccepted")
         if event.kind == "rejected":
             return Cause(event.actor, event.data.get("reason"))
         if event.kind in ("held", "retried", *STARTS):

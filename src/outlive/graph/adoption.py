@@ -54,9 +54,10 @@ def _adopt_status(tx: Tx, task: Task, was: Task) -> None:
         if task.status == "completed":
             state = rules.close(state, task.owner, skipped=state.skipped)
         else:
-            state = rules.claim(
-                replace(state, hold=held.hold, hold_kind=held.hold_kind), task.owner, None
+            state = replace(
+                state, hold=held.hold, hold_kind=held.hold_kind, hold_cause=held.hold_cause
             )
+            state = rules.claim(state, task.owner, None)
         tx.ledger.save([state])
     tx.log("adopted", state, OUTSIDE, {"was": was, "status": task.status, "owner": task.owner})
     if state.status == "completed" and record.state.status != "completed":

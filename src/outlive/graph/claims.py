@@ -76,7 +76,7 @@ def take(tx: Tx, record: Record, owner: str, holder: str | None) -> Record:
     if record.spec.uses:
         raise TaskStateError(
             f"task {record.spec.name} uses a limit, and only a lease gives a slot back; "
-            "leave it to `outlive run`, or take it with `outlive acquire`"
+            "leave it to `outlive run`, or take it with `outlive claim --lease SECONDS`"
         )
     state = rules.claim(record.state, owner, holder)
     tx.ledger.save([state])

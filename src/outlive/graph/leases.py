@@ -266,6 +266,8 @@ def _end_event(now: float, was: Record, state: State, outcome: Outcome, actor: s
         facts["reason"] = outcome.reason
         if state.hold:
             facts["hold"], facts["hold_kind"] = state.hold, state.hold_kind
+            if state.hold_cause:
+                facts["hold_cause"] = state.hold_cause
         else:
             facts["not_before"] = max(now, state.not_before)
     if outcome.facts:

@@ -150,8 +150,8 @@ def _checked_record(record: Record) -> Record:
     check_integer(spec.generation, "generation", 1)
     for name in ("caller", "wakes_at"):
         check_integer(getattr(state, name) or 0, name)
-    if state.hold is None and state.hold_kind is not None:
-        raise InvalidArguments("it has a hold_kind, but no hold")
+    if state.hold is None and (state.hold_kind or state.hold_cause):
+        raise InvalidArguments("it has a hold_kind or a hold_cause, but no hold")
     _check_texts(plan=spec.plan, parent=spec.parent, claim_holder=state.claim_holder)
     if state.lease is not None:
         if state.status != "in_progress" or state.requeued:

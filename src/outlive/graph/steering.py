@@ -10,19 +10,26 @@ from outlive.graph.completion import Completion, reach, unblock, wake_parents
 from outlive.graph.lookup import require
 from outlive.model import rules
 from outlive.model.errors import TaskStateError
-from outlive.model.state import HoldKind, Outcome, Record, State
+from outlive.model.state import HoldCause, HoldKind, Outcome, Record, State
 from outlive.store.records.coding import lift_pauses
 from outlive.store.session import Tx, event
 
 _WITH_PARENT = "it was held with its parent"
 
 
-def hold(tx: Tx, task: str, reason: str, actor: str, kind: HoldKind = "person") -> Record:
+def hold(
+    tx: Tx,
+    task: str,
+    reason: str,
+    actor: str,
+    kind: HoldKind = "person",
+    cause: HoldCause | None = None,
+) -> Record:
     record = _unfinished(tx, task)
     state = revoke(tx, record, reason, actor, "held")
     if kind == "source" and state.hold_kind == "manual":  # or its file could start it again
         return Record(record.spec, state)
-    _hold(tx, tx.ledger.states([state.seq]), kind, reason, actor)
+    _hold(tx, tx.ledger.states([state.seq]), kind, reason, actor, cause)
     _hold_children(tx, [record], _WITH_PARENT, actor)
     if kind == "person":
         _hold_too(tx, _unfinished_items(tx, record), reason, actor)
@@ -113,8 +120,15 @@ def revoke(tx: Tx, record: Record, reason: str, actor: str, action: str = "stopp
     return leases.end(tx, [(record, outcome)], actor)[0][0]
 
 
-def _hold(tx: Tx, states: Sequence[State], kind: HoldKind, reason: str, actor: str) -> None:
-    held, now = [rules.hold(state, kind, reason) for state in states], tx.now()
+def _hold(
+    tx: Tx,
+    states: Sequence[State],
+    kind: HoldKind,
+    reason: str,
+    actor: str,
+    cause: HoldCause | None = None,
+) -> None:
+    held, now = [rules.hold(state, kind, reason, cause) for state in states], tx.now()
     tx.ledger.save(held)
     facts = {"hold": reason, "hold_kind": kind}
     tx.ledger.append([event(now, "held", state, actor, facts) for state in held])

@@ -9,7 +9,6 @@ from msgspec import Struct, json
 from outlive.attempt import Attempt, Ended
 from outlive.landing import changes, trailers
 from outlive.landing.git import Git
-from outlive.model.rules import NEEDS_WORK
 from outlive.model.state import Outcome, Record, Stage
 from outlive.model.task import Spec
 from outlive.store.records.landing import BASES, Revert
@@ -118,10 +117,10 @@ def has(git: Git, tip: str, work: Needed) -> bool:
 def question(spec: Spec, work: Needed, problem: str, remedy: str) -> Ended:
     task, through = shlex.quote(spec.name), shlex.quote(work.through)
     reason = (
-        f"{NEEDS_WORK} {work.blocker.name}, {problem}. {remedy}, or go on without it: "
+        f"it needs the work of {work.blocker.name}, {problem}. {remedy}, or go on without it: "
         f"`outlive edit {task} --not-after {through}`. Then `outlive retry {task}`"
     )
-    return Ended(Outcome("parked", reason, repeats_nothing=True))
+    return Ended(Outcome("parked", reason, hold_cause="lacks_work", repeats_nothing=True))
 
 
 def redo_advice(work: Needed) -> str:

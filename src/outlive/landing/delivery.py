@@ -148,7 +148,7 @@ class Delivery:
         headline, _, more = outcome.reason.partition("\n\n")
         again = f"`outlive land {shlex.quote(self._attempt.spec.name)}`"
         reason = f"{headline}. Mend that in {self._worktree.path}, then {again}\n\n{more}".strip()
-        return Outcome("parked", reason, facts={"landable": True})
+        return Outcome("parked", reason, hold_cause="unaccepted")
 
     # Preparing
 

@@ -134,8 +134,8 @@ class Gate:
         except Ended as ending:
             if ending.outcome.kind != "parked":
                 raise
-            facts = self._facts(done) | {"landable": True, "unreviewed": True}
-            raise Ended(replace(ending.outcome, facts=facts)) from None
+            facts = self._facts(done) | {"unreviewed": True}
+            raise Ended(replace(ending.outcome, facts=facts, hold_cause="unaccepted")) from None
         if comments is None:
             return
         rounds = progress.unlanded.review_rounds + 1
@@ -166,4 +166,4 @@ def needs_decision(
         f"To accept it: `outlive land {task}`. To have it changed: `outlive retry {task} -m TEXT`"
     )
     reason = storable(f"{problem}. {ways}\n\n{more}".strip())
-    return Outcome("parked", reason, facts={"landable": True, **(facts or {})})
+    return Outcome("parked", reason, facts=facts, hold_cause="unaccepted")

@@ -19,6 +19,7 @@ from outlive.landing.branch import branch_for
 from outlive.landing.git import read_git
 from outlive.landing.state_files import StateFiles
 from outlive.landing.worktree import find_worktree, name_for
+from outlive.model import rules
 from outlive.model.events import AttemptRecord, attempts_in
 from outlive.model.state import HoldKind, Record
 from outlive.model.task import Chore, Spec
@@ -240,7 +241,7 @@ def _read(tx: Tx, graph: Graph, entries: Sequence[Entry]) -> list[TaskReview]:
                 cost=usage.cost or None,
                 reason=state.hold or verdicts.get(spec.id) or None,
                 hold_kind=state.hold_kind,
-                landable=last.get("landable", False) and state.hold == last.get("hold"),
+                landable=rules.awaits_acceptance(state),
                 worktree=_kept_worktree(graph, entry, last, common),
                 commits=list(dict.fromkeys(filter(None, commits))),
                 files=[],

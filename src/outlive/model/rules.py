@@ -5,7 +5,17 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from outlive.model.errors import LeaseLost, TaskOwnerMismatch, TaskStateError
-from outlive.model.state import CHARGED, Grant, HoldKind, LastAttempt, Outcome, Record, State, Terms
+from outlive.model.state import (
+    CHARGED,
+    Grant,
+    HoldCause,
+    HoldKind,
+    LastAttempt,
+    Outcome,
+    Record,
+    State,
+    Terms,
+)
 from outlive.model.task import Spec
 from outlive.model.values import quoted
 
@@ -13,7 +23,6 @@ ENGINE = "outlive"  # the actor, and owner, when no one in particular did a thin
 
 MAX_DEFERRAL_WAIT = 15 * 60.0
 MAX_DEFERRAL_TOTAL = 24 * 3600.0
-NEEDS_WORK = "it needs the work of"  # how a hold begins when a blocker's landed work is missing
 
 
 def check_takeable(record: Record, *, supervised: bool = False) -> None:
@@ -44,12 +53,12 @@ def released_by(record: Record) -> str:
 
 def lacks_work(state: State) -> bool:
     """Whether a task is held for want of a blocker's landed work."""
-    return state.hold_kind == "question" and (state.hold or "").startswith(NEEDS_WORK)
+    return state.hold_cause == "lacks_work"
 
 
 def awaits_acceptance(state: State) -> bool:
     """Whether a task is held with the advice to land its worktree as it stands."""
-    return state.hold_kind == "question" and "`outlive land" in (state.hold or "")
+    return state.hold_cause == "unaccepted"
 
 
 def check_pending(record: Record) -> None:
@@ -136,8 +145,8 @@ def start_landing(state: State) -> State:
     return replace(state, lease=replace(state.lease, landing=True, slots=None))
 
 
-def hold(state: State, kind: HoldKind, reason: str) -> State:
-    return replace(state, hold=reason, hold_kind=kind)
+def hold(state: State, kind: HoldKind, reason: str, cause: HoldCause | None = None) -> State:
+    return replace(state, hold=reason, hold_kind=kind, hold_cause=cause)
 
 
 def complete(state: State) -> State:
@@ -155,6 +164,7 @@ def close(state: State, owner: str, *, skipped: bool = False) -> State:
         not_before=0.0,
         hold=None,
         hold_kind=None,
+        hold_cause=None,
         question=None,
         wakes_at=None,
         skipped=skipped,
@@ -182,7 +192,7 @@ def interrupt(spec: Spec, state: State, outcome: Outcome, at: float, spent: int 
         return _defer(state, outcome, at)
     state = replace(state, deferrals=0, deferred_since=None)
     if kind == "parked":
-        return hold(state, outcome.hold_kind, reason)
+        return hold(state, outcome.hold_kind, reason, outcome.hold_cause)
     if kind == "waiting":
         return settle(replace(state, not_before=outcome.until or 0.0, wakes_at=outcome.wakes_at), 0)
     if charged:
@@ -256,7 +266,9 @@ def release(record: Record) -> State:
     # A plain claim could never complete a task that only a runtime or the engine does.
     stranded = state.status == "in_progress" and (spec.runner != "anyone" or spec.milestone)
     requeued = state.requeued or stranded
-    return replace(state, hold=None, hold_kind=None, question=None, requeued=requeued)
+    return replace(
+        state, hold=None, hold_kind=None, hold_cause=None, question=None, requeued=requeued
+    )
 
 
 def retry(record: Record) -> State:

@@ -25,6 +25,12 @@ HoldKind = Literal[
     "source",  # its file dropped or deferred it
 ]
 
+# The holds of the kind `question` that are ended by something other than an answer.
+HoldCause = Literal[
+    "lacks_work",  # a blocker's landed work is missing, or was rejected
+    "unaccepted",  # its work is finished, and `outlive land` accepts it as it stands
+]
+
 Ending = Literal[
     "completed",
     "crashed",  # a signal, or the death of the holder: one restart is charged
@@ -95,6 +101,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     facts: dict[str, Any] | None = None  # more for the history: cost, commit, the log's end
     wakes_at: int | None = None  # for the ending `waiting`. With `until`, whichever comes first
     hold_kind: HoldKind = "question"  # for the ending `parked`
+    hold_cause: HoldCause | None = None  # for the ending `parked`
     question: str | None = None  # what it asked, for the ending `parked`
     repeats_nothing: bool = False  # its work never began, or only its check is left
 
@@ -138,6 +145,7 @@ class State(Struct, frozen=True, omit_defaults=True, gc=False):
     deferred_since: float | None = None
     policy: RestartPolicy | None = None  # fixed by the first charge, until a person retries
     hold_kind: HoldKind | None = None
+    hold_cause: HoldCause | None = None
     question: str | None = None  # what an attempt asked, until it is answered
     messages: int = 0  # how many it has
     rejected: bool = False  # its landed work was reverted

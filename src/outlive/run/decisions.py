@@ -150,7 +150,7 @@ def _order_revert(tx: Tx, task: Record, why: str, downstream: bool, by: str) -> 
     for waiting, through in held.items():
         work = Needed(newest, "", "", through.name)
         asked = blockers.question(waiting, work, "which was rejected", blockers.redo_advice(work))
-        steering.hold(tx, waiting.id, asked.outcome.reason, by, "question")
+        steering.hold(tx, waiting.id, asked.outcome.reason, by, "question", "lacks_work")
     order = json.encode(Revert(tasks, why, by, tuple(each.id for each in held))).decode()
     more = f", and {len(landed)} more that built on it" if landed else ""
     return _add(

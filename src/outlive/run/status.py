@@ -194,7 +194,7 @@ def next_step(held: Entry) -> str:
 def problem_in(reason: str) -> str:
     """A hold's first paragraph, less the advice that `next_step` gives better."""
     problem = reason.partition("\n\n")[0]
-    if problem.startswith(rules.NEEDS_WORK) and _REDO.search(problem):
+    if problem.startswith("it needs the work of") and _REDO.search(problem):
         return problem.partition(". Have it done again")[0]
     return problem.rpartition(". To accept it: `outlive land")[0] or problem
 
