@@ -110,7 +110,7 @@ def test_a_pause_doubles_to_15_minutes_and_starts_again_after_a_success(graph, c
         ("begin; refuse 400 'Credit balance is too low'; exit 1", "Credit balance is too low"),
         ("begin; refuse 429 'You have hit your spend limit'; exit 1", "spend limit"),
         ("echo \"error: unknown option '--verbose'\" >&2; exit 1", "unknown option '--verbose'"),
-        ("printf '  --%s  A flag\\n' one two three >&2; exit 1", "it rejected a flag"),
+        ("printf '  --%s  A flag\\n' a b c d >&2; exit 1", "it rejected a flag"),
         (None, "No such file or directory: 'claude'"),
     ],
 )

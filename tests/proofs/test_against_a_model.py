@@ -280,8 +280,7 @@ class Machine(RuleBasedStateMachine):
             need(job.status != "completed" and not claimed, "task_invalid_state")
             need(not blocker.waits_for(job), "task_graph_error")
             job.blockers = blockers
-            if job.blocked:
-                job.end_lease(held=job.manual)
+            job.end_lease(held=job.manual)  # even a finished blocker has work that it has not seen
 
         self.both(
             lambda: self.graph.edit(job.id, blocked_by=[b.id for b in blockers]) and None, modelled

@@ -179,7 +179,7 @@ class Queue:
 
     def _gather(self) -> None:
         """Attempts that started together end together, and one check will do for them all."""
-        seconds = self._verifier.seconds
+        seconds = self._verifier.usual_seconds()
         at_the_latest = time.monotonic() + _GATHERING * seconds
         with self._changed:
             while self._expected and self._open_entries():

@@ -28,14 +28,16 @@ class Verifier:
         self._name = f"{_PREFIX}{slug(branch.partition('/')[2])}-{crc32(branch.encode()):08x}"
         self._file = Path(repository.own("passed.json"))
         self.has_worktree = False  # that this run made. An older one may have an older setup
-        self.seconds = 0.0  # that the check last took
+        self._seconds = 0.0  # that the check last took in this run
+
+    def usual_seconds(self) -> float:
+        """How long a check takes. A run that carries another on goes by the last one to pass."""
+        if self._seconds or self._checks.plans is None:
+            return self._seconds
+        return next(reversed(self._passed().values()), 0.0)
 
     def has_passed(self, tree: str) -> bool:
-        if self._checks.plans is None:
-            return True
-        seconds = self._passed().get(self._key(tree))
-        self.seconds = self.seconds or seconds or 0.0
-        return seconds is not None
+        return self._checks.plans is None or self._key(tree) in self._passed()
 
     def verify(self, job: Job, commit: str, tree: str) -> Outcome | None:
         """Why the commit fails, if it does. This runs the check, whatever has passed before."""
@@ -48,7 +50,7 @@ class Verifier:
                 began = time.monotonic()
                 failure = self._checks.run(job, "verify", self._checks.plans, worktree.folder)
                 seconds = time.monotonic() - began
-                self.seconds = self.seconds if failure and self.seconds else seconds
+                self._seconds = self._seconds if failure and self._seconds else seconds
         except Cancelled as ending:
             if ending.cause != "timeout":
                 raise
@@ -58,7 +60,7 @@ class Verifier:
         passed = self._passed()
         passed.pop(self._key(tree), None)
         if failure is None:
-            passed[self._key(tree)] = round(self.seconds, 3)
+            passed[self._key(tree)] = round(self._seconds, 3)
         # Not synced: to lose it costs only a check.
         self._file.write_bytes(json.encode(dict(list(passed.items())[-_MOST_REMEMBERED:])))
         return failure
