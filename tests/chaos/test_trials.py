@@ -164,7 +164,7 @@ def test_a_task_that_crashes_by_itself_is_still_held(workspace):
     setup = Setup(str(workspace), "sqlite", supervisors=1, backoff=0)
     report = Trial(plan_of("kill -9 $$"), [], setup).run()
     assert [violation.check for violation in report.violations] == ["finished"]
-    assert report.standing.counts["held"] == 1
+    assert report.status.counts["held"] == 1
 
 
 def test_a_stale_write_that_is_accepted_is_reported(workspace, monkeypatch):

@@ -13,7 +13,7 @@ from outlive.chaos.injector import Injected, Injector, Observer
 from outlive.chaos.repository import check_landings
 from outlive.chaos.scratch import Scratch, Setup, scratch_for
 from outlive.plans import Plan
-from outlive.run.status import Standing, standing
+from outlive.run.status import GraphStatus, read_status
 from outlive.store.records.graph import LIMITS
 
 _POLL = 0.02
@@ -28,7 +28,7 @@ class Report(Struct, frozen=True):
     events: int
     seconds: float
     stopped: bool
-    standing: Standing
+    status: GraphStatus
     kept: str | None  # the scratch workspace
     unchecked: list[Check]  # those that had nothing to look at
 
@@ -81,7 +81,7 @@ class Trial:
                 injector.events,
                 time.monotonic() - began,
                 stopped,
-                standing(graph, None, _MOST_NAMED),
+                read_status(graph, None, _MOST_NAMED),
                 graph.workspace.root if self._setup.keep else None,
                 [check for check, found in optional.items() if found is None],
             )

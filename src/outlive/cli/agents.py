@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from outlive.cli.call import Call, command
-from outlive.cli.text import duration, name_of, one_line, plural
+from outlive.cli.text import name_of, one_line
+from outlive.model.wording import duration, plural
 
 _MOST_LINEAGES = 10
 

@@ -13,7 +13,7 @@ import msgspec
 
 from outlive.cli.text import printable, printable_json, without_passwords
 from outlive.graph import Graph, lookup, open_graph
-from outlive.graph.handle import DEFAULT_IDENTITY
+from outlive.graph.controls import DEFAULT_IDENTITY
 from outlive.model.errors import InvalidArguments, OutliveError, TaskStorageError, needs_extra
 from outlive.model.values import MAX_JSON_BYTES, check_name, from_json, storable
 from outlive.store.contract import PATIENCE, Mode, outage_patience

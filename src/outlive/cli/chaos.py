@@ -18,9 +18,10 @@ from outlive.chaos.history import Check
 from outlive.cli.call import Call, command, fail
 from outlive.cli.run import WithAgentCommand
 from outlive.cli.status import counts_line, unfinished_lines
-from outlive.cli.text import duration, one_line, plural
+from outlive.cli.text import one_line
 from outlive.model.errors import InvalidArguments, TaskGraphError
 from outlive.model.values import from_json, quoted
+from outlive.model.wording import duration, plural
 from outlive.plans import Plan, read_plan
 from outlive.run.profiles import plain_profiles
 from outlive.settings import Settings, read_settings
@@ -137,10 +138,10 @@ def chaos_command(
         fail(error, as_json=call.json)
         return 2
     # What `run` would suggest typing next is for a graph that is still there.
-    unfinished = [replace(each, next=None) for each in report.standing.unfinished]
-    report = replace(report, standing=replace(report.standing, unfinished=unfinished))
-    answer = {"seed": seed, "passed": report.passed} | asdict(report) | asdict(report.standing)
-    del answer["standing"]
+    unfinished = [replace(each, next=None) for each in report.status.unfinished]
+    report = replace(report, status=replace(report.status, unfinished=unfinished))
+    answer = {"seed": seed, "passed": report.passed} | asdict(report) | asdict(report.status)
+    del answer["status"]
     call.answer(answer, lambda: report_lines(report))
     return 0 if report.passed else 1
 
@@ -199,13 +200,13 @@ def report_lines(report: Report) -> Iterable[str]:
             task = f"task {violation.task_id[:8]}: " if violation.task_id else ""
             yield f"           {task}{one_line(violation.message, 2100)}"
     if not report.stopped:
-        yield from unfinished_lines(report.standing, log_lines=5)
-        if report.standing.counts["held"] and report.faults:
+        yield from unfinished_lines(report.status, log_lines=5)
+        if report.status.counts["held"] and report.faults:
             yield "\nIf this work finishes with no faults, a held task is not safe to repeat."
     word = "Stopped" if report.stopped else "Passed" if report.passed else "Failed"
     word += "" if report.faults else " with no fault"
     took = click.style(f"{word} after {duration(report.seconds)}.", bold=True)
-    yield f"\n{took} {counts_line(report.standing.counts)}"
+    yield f"\n{took} {counts_line(report.status.counts)}"
     if report.kept:
         yield f"To look at the graph: outlive list --workspace {shlex.quote(report.kept)}"
 

@@ -3,8 +3,9 @@
 import click
 
 from outlive.cli.call import Call, command
-from outlive.cli.text import one_line, plural
+from outlive.cli.text import one_line
 from outlive.model.values import storable
+from outlive.model.wording import plural
 
 
 @command("check")

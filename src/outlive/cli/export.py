@@ -9,9 +9,10 @@ import click
 from msgspec.structs import asdict
 
 from outlive.cli.call import Call, command
-from outlive.cli.text import one_line, plural, printable_json
+from outlive.cli.text import one_line, printable_json
 from outlive.graph.export import Totals, export, is_export, load_export
 from outlive.model.errors import InvalidArguments
+from outlive.model.wording import plural
 from outlive.plans.dry_run import rolled_back
 from outlive.store import disk
 

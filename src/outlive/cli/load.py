@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import click
 
 from outlive.cli.call import Call, command, fail
-from outlive.cli.text import one_line, plural
+from outlive.cli.text import one_line
 from outlive.model.errors import TaskGraphError
+from outlive.model.wording import plural
 from outlive.store.system import give_back_memory
 lazy from outlive.cli.export import restore_file
 lazy from outlive.plans import LoadReport, load, read_plan

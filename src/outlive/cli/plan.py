@@ -10,12 +10,13 @@ import click
 from outlive.attempt import Halt
 from outlive.attempt.site import site_for
 from outlive.cli.call import Call, command
-from outlive.cli.text import one_line, plural
+from outlive.cli.text import one_line
 from outlive.coding import PRESETS
 from outlive.coding.planner import Draft, PlanningFailed, draft_plan
 from outlive.graph import open_graph
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import MAX_TEXT_BYTES, check_name, quoted
+from outlive.model.wording import plural
 from outlive.plans.documents import read_text
 from outlive.process import Cancelled
 from outlive.run.profiles import is_coding, program_of, table_of

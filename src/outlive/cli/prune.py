@@ -7,9 +7,10 @@ import click
 from msgspec.structs import asdict
 
 from outlive.cli.call import Call, command
-from outlive.cli.text import one_line, plural
+from outlive.cli.text import one_line
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import check_name, quoted
+from outlive.model.wording import plural
 from outlive.run.prune import Pruned, prune
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 import click
 
-from outlive.cli.text import COLOURS, duration, name_of, one_line, plural, printable
+from outlive.cli.text import COLOURS, name_of, one_line, printable
 from outlive.landing.review import Unmerged
+from outlive.model.wording import duration, plural
 from outlive.run.report import Row
 
 _MOST_ROWS = 100

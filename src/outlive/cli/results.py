@@ -6,8 +6,9 @@ import click
 from msgspec import json
 
 from outlive.cli.call import Call, command
-from outlive.cli.text import plural, printable_json
+from outlive.cli.text import printable_json
 from outlive.graph.results import Results
+from outlive.model.wording import plural
 
 
 @command("results")

@@ -11,10 +11,10 @@ from outlive.cli.call import Call, command
 from outlive.cli.review_markdown import review_markdown, task_markdown
 from outlive.cli.review_text import Screen
 from outlive.cli.status import carry_on_lines
-from outlive.cli.text import plural
 from outlive.landing import review
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
+from outlive.model.wording import plural
 
 
 @command("review")

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
-from outlive.cli.text import name_of, one_line, plural, printable
+from outlive.cli.text import name_of, one_line, printable
 from outlive.landing.review import Group, Review, TaskReview
+from outlive.model.wording import plural
 from outlive.run.status import problem_in
 
 _TITLES: dict[Group, str] = {

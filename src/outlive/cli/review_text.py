@@ -7,9 +7,10 @@ import click
 from rich.cells import cell_len, set_cell_size
 
 from outlive.cli.report import merge_lines
-from outlive.cli.text import COLOURS, duration, name_of, one_line, plural, printable
+from outlive.cli.text import COLOURS, name_of, one_line, printable
 from outlive.graph import Graph
 from outlive.landing.review import GROUPS, Group, Review, TaskReview
+from outlive.model.wording import duration, plural
 from outlive.run.status import next_step, problem_in, to_type
 
 _COLOURS: dict[Group, str] = {"needs_you": "red", "flagged": "yellow", "done": "green"}

@@ -24,7 +24,7 @@ from outlive.run import report
 from outlive.run.assembly import Request, Run, check_request
 from outlive.run.detach import Detached
 from outlive.run.scheduler import STORE_TROUBLE
-from outlive.run.status import Standing, standing
+from outlive.run.status import GraphStatus, read_status
 from outlive.store.workspace import Workspace
 
 _MOST_NAMED = 20
@@ -142,7 +142,7 @@ def run_command(
     _supervise(run, progress, detached)
     reported = any(setup.coding or setup.settings.worktrees for setup in run.setups.values())
     rows = report.rows(graph, plan) if reported else []
-    now = standing(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED, run.why_not)
+    now = read_status(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED, run.why_not)
     reason = run.reason if now.left else None
     stopped = run.stopping or reason is not None
     summary = {
@@ -222,7 +222,7 @@ def _supervise(run: Run, progress: Progress, detached: Detached | None) -> None:
 
 
 def _summary(
-    now: Standing, progress: Progress, stopped: bool, reason: str | None, file: str | None
+    now: GraphStatus, progress: Progress, stopped: bool, reason: str | None, file: str | None
 ) -> Iterable[str]:
     if not any(now.counts.values()):
         yield "There are no tasks. Give a plan to run, or add one with `outlive add`."

@@ -11,12 +11,12 @@ from outlive.model.state import Phase
 from outlive.model.wording import duration, plural
 from outlive.run.presence import live_runs
 from outlive.run.status import (
-    Standing,
+    GraphStatus,
     SweepStatus,
     changed_files,
     problem_in,
     raise_cap,
-    standing,
+    read_status,
     sweeps_of,
     verdict,
 )
@@ -40,7 +40,7 @@ def status_command(call: Call, plan: str | None) -> None:
     """
     graph = call.graph
     with graph.snapshot():
-        now = standing(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED)
+        now = read_status(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED)
         runs, sweeps = live_runs(graph), sweeps_of(graph, plan)
     changed = changed_files(graph, plan)
     state, sentence = verdict(now, runs, plan)
@@ -96,7 +96,7 @@ def counts_line(counts: dict[Phase, int]) -> str:
     return f"{plural(sum(counts.values()), 'task')}: {', '.join(reversed(parts))}"
 
 
-def unfinished_lines(now: Standing, log_lines: int) -> Iterable[str]:
+def unfinished_lines(now: GraphStatus, log_lines: int) -> Iterable[str]:
     shown = [each for each in now.unfinished if each.needs_naming]
     for phase in dict.fromkeys(each.task.phase for each in shown):
         named = [each for each in shown if each.task.phase == phase]

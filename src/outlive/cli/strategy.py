@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from outlive.cli.call import Call, command
-from outlive.cli.text import compact, duration, one_line, plural
+from outlive.cli.text import compact, one_line
 from outlive.evolution import (
     DeterministicScorer,
     Evidence,
@@ -20,6 +20,7 @@ from outlive.evolution.catalog import TEXT_PARAMS
 from outlive.evolution.evidence import OptionEvidence, StrategyEvidence, TrialEvidence
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import from_json, quoted
+from outlive.model.wording import duration, plural
 from outlive.settings import Settings, read_settings
 lazy from outlive.run.profiles import table_of
 

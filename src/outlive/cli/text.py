@@ -10,8 +10,6 @@ import msgspec
 from outlive.graph.views import TaskView
 from outlive.model.state import Phase
 from outlive.model.values import is_id
-from outlive.model.wording import duration as duration
-from outlive.model.wording import plural as plural
 
 # Control characters, and those that reorder text, but not a tab or a newline.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from outlive.evolution import catalog, trials
 from outlive.graph import Graph
-from outlive.graph.handle import DEFAULT_IDENTITY
+from outlive.graph.controls import DEFAULT_IDENTITY
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import check_name, quoted
 from outlive.recovery import SpawnPolicy

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from outlive.evolution import attribution, catalog, odds
 from outlive.evolution.evidence import STRATEGY, strategy_id, trial_evidence
 from outlive.graph import Graph
-from outlive.graph.handle import DEFAULT_IDENTITY
+from outlive.graph.controls import DEFAULT_IDENTITY
 from outlive.graph.measures import MAX_COST
 from outlive.model.errors import InvalidArguments
 from outlive.model.rules import ENGINE

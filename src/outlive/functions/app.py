@@ -19,7 +19,7 @@ from outlive.functions.identity import digest
 from outlive.functions.worker import Worker
 from outlive.functions.writer import Writer
 from outlive.graph import Graph, calls, limits, lookup, shape
-from outlive.graph.handle import DEFAULT_IDENTITY
+from outlive.graph.controls import DEFAULT_IDENTITY
 from outlive.model.errors import InvalidArguments, TaskGraphError, TaskStateError
 from outlive.model.limits import parse_limits
 from outlive.model.policy import DEFAULT_POLICY, RestartPolicy
@@ -257,15 +257,15 @@ class App:
             while True:
                 changed.clear()
                 began = time.monotonic()
-                standing = await self._writer.request("read", calls.standings, task_id)
-                if standing.done:
-                    return standing.result
-                for asker in standing.asking:
+                status = await self._writer.request("read", calls.statuses, task_id)
+                if status.done:
+                    return status.result
+                for asker in status.asking:
                     if (which := (asker.spec.id, asker.state.epoch)) not in told:
                         told.add(which)
                         _announce(asker)
                 # A look into a very large family is dear, so it is made less often.
-                dear = 10 * (time.monotonic() - began) if standing.searched else 0.0
+                dear = 10 * (time.monotonic() - began) if status.searched else 0.0
                 with suppress(TimeoutError):
                     async with asyncio.timeout(max(pause, dear)):
                         await changed.wait()

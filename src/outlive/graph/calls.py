@@ -32,7 +32,7 @@ class Look(Struct, frozen=True):
     children: dict[str, Child]
 
 
-class Standing(Struct, frozen=True):
+class CallStatus(Struct, frozen=True):
     done: bool = False
     result: str | None = None
     asking: tuple[Record, ...] = ()  # it and those of its descendants that wait for an answer
@@ -85,24 +85,24 @@ def answers(tx: Tx, asked: list[tuple[Record, str]]) -> list[list[str]]:
     return [messages.answers(tx, record.state, question) for record, question in asked]
 
 
-def standings(tx: Tx, ids: list[str]) -> list[Standing | TaskHeld | TaskNotFound]:
+def statuses(tx: Tx, ids: list[str]) -> list[CallStatus | TaskHeld | TaskNotFound]:
     """A task is given up on when a hold leaves nothing that could finish it."""
     found = {state.id: (state, result) for state, result in tx.ledger.peek(ids)}
-    return [_standing(tx, *found[each]) if each in found else not_found(each) for each in ids]
+    return [_status(tx, *found[each]) if each in found else not_found(each) for each in ids]
 
 
-def _standing(tx: Tx, state: State, result: str | None) -> Standing | TaskHeld:
+def _status(tx: Tx, state: State, result: str | None) -> CallStatus | TaskHeld:
     if state.status == "completed":
-        return Standing(True, result)
+        return CallStatus(True, result)
     if state.hold is not None:
         held, under_way = tx.ledger.records([state.seq]), False
     elif state.wakes_at is not None and tx.ledger.queues("held"):
         held, under_way = _held_below(tx, state)
     else:
-        return Standing()
+        return CallStatus()
     asking = tuple(record for record in held if _failure(record.state) is None)
     if under_way or asking or not held:
-        return Standing(asking=asking, searched=state.hold is None)
+        return CallStatus(asking=asking, searched=state.hold is None)
     last = max(held, key=lambda record: record.state.seq)
     return task_held(last.spec, last.state.hold or "")
 

@@ -12,8 +12,7 @@ from outlive.agents import Agents
 from outlive.graph import claims, leases, limits, shape
 from outlive.graph.adoption import adopt
 from outlive.graph.completion import Completion
-from outlive.graph.controls import DEFAULT_IDENTITY as DEFAULT_IDENTITY
-from outlive.graph.controls import Controls
+from outlive.graph.controls import DEFAULT_IDENTITY, Controls
 from outlive.graph.lease import Lease
 from outlive.graph.leases import Ticket
 from outlive.graph.lookup import check_task, require

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from outlive.attempt import Attempt
 from outlive.graph import Graph, shape, steering
-from outlive.graph.handle import DEFAULT_IDENTITY
+from outlive.graph.controls import DEFAULT_IDENTITY
 from outlive.graph.lookup import require
 from outlive.landing import blockers, review
 from outlive.landing.blockers import Needed, completion_facts

@@ -14,7 +14,7 @@ from msgspec import Struct, field
 
 from outlive.evolution import Attribution
 from outlive.graph import Graph, pruning
-from outlive.graph.handle import DEFAULT_IDENTITY
+from outlive.graph.controls import DEFAULT_IDENTITY
 from outlive.graph.plan_removal import PlanRemoval
 from outlive.graph.pruning import Scope
 from outlive.landing import leftovers

@@ -53,7 +53,7 @@ class SweepStatus(Sweep, frozen=True):
     waits_for: tuple[str, ...]  # the limits that are full, if some of its items wait
 
 
-class Standing(Struct, frozen=True):
+class GraphStatus(Struct, frozen=True):
     counts: dict[Phase, int]
     unfinished: list[Unfinished]  # the first few of each phase; blocked tasks follow from them
     paused: str | None = None  # why a landing queue is
@@ -64,10 +64,12 @@ class Standing(Struct, frozen=True):
         return sum(self.counts.values()) - self.counts["done"]
 
 
-def standing(graph: Graph, plan: str | None, most: int, why_not: WhyNot | None = None) -> Standing:
+def read_status(
+    graph: Graph, plan: str | None, most: int, why_not: WhyNot | None = None
+) -> GraphStatus:
     """`why_not` says why a run could not take a task."""
 
-    def read(tx: Tx) -> Standing:
+    def read(tx: Tx) -> GraphStatus:
         counts = graph.counts(plan)
         found = [
             entry
@@ -80,7 +82,7 @@ def standing(graph: Graph, plan: str | None, most: int, why_not: WhyNot | None =
             found += [entry for entry in outside if entry.phase != "blocked"][:most]
         queues = queue_states(tx) if counts["running"] and QUEUES.all(tx) else {}
         pauses = (each.paused for name, each in queues.items() if plan in (None, name))
-        return Standing(
+        return GraphStatus(
             counts,
             [replace(_explain(graph, tx, e, why_not), sweep=e.record.spec.sweep) for e in found],
             next(filter(None, pauses), None),
@@ -134,7 +136,7 @@ def changed_files(graph: Graph, plan: str | None) -> dict[str, str]:
     return changed
 
 
-def verdict(now: Standing, runs: list[LiveRun], plan: str | None = None) -> tuple[Verdict, str]:
+def verdict(now: GraphStatus, runs: list[LiveRun], plan: str | None = None) -> tuple[Verdict, str]:
     """Whether the graph is moving, as a word for scripts and a sentence for people."""
     counts = now.counts
     if not any(counts.values()):

@@ -7,7 +7,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
 from outlive.graph import Graph, views
-from outlive.graph.handle import DEFAULT_IDENTITY
+from outlive.graph.controls import DEFAULT_IDENTITY
 from outlive.model.errors import InvalidArguments, TaskStateError
 from outlive.model.state import Phase, Record
 from outlive.model.task import Status

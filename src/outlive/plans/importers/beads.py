@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from outlive.model.errors import InvalidArguments
-from outlive.plans.importers.items import Item, Standing, describe, listed, parse_json, words
+from outlive.plans.importers.items import Item, ItemStatus, describe, listed, parse_json, words
 from outlive.plans.importers.normalize import normalize
 from outlive.plans.plan import Plan
 
-_STATUSES: dict[str, Standing] = {"hooked": "started", "tombstone": "deleted"}
+_STATUSES: dict[str, ItemStatus] = {"hooked": "started", "tombstone": "deleted"}
 _NEVER = datetime.min.replace(tzinfo=UTC)
 
 

@@ -97,7 +97,7 @@ def _task(box: Box, task_id: str, text: str) -> _Task:
     labels = found[0] if (found := _LABELS.match(text)) else ""
     item = Item(task_id or key_from(text[len(labels) :]), text[len(labels) :])
     if box.mark in ("x", "X", "✓", "✔", "✅"):
-        item.standing = "finished"
+        item.status = "finished"
     elif box.mark:
         item.hold = f"its box holds {quoted(box.mark)}"
     return _Task(box, item, labels)
@@ -142,7 +142,7 @@ def _spec_kit_tasks(plan: Plan, boxes: list[Box], lines: list[str]) -> dict[Box,
     for box, task in list(tasks.items()):
         if not box.heading and (full := in_headings.get(task.item.id)):
             plan.notes.append(f"Took line {box.line} for a summary of {full.id}.")
-            full.standing = "finished" if tasks.pop(box).item.is_over else full.standing
+            full.status = "finished" if tasks.pop(box).item.is_over else full.status
     known = {task.item.id for task in tasks.values()}
     for number, line in enumerate(lines, 1):
         found = _T_TASK.match(line.lstrip("#").lstrip()) if line.startswith("#") else None
@@ -293,7 +293,7 @@ def _container(phase: _Phase) -> Item:
     slug = named[1] if named else "-".join(re.findall(r"\w+", phase.title))[:40] or "0"
     item = Item(f"phase-{slug.lower()}", phase.title or "Tasks", phase.text)
     if all(task.item.is_over for task in phase.tasks):
-        item.standing = "finished"
+        item.status = "finished"
     for task in phase.tasks:
         task.item.parents.append(item)
     return item

@@ -10,13 +10,13 @@ from zlib import crc32
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted, storable
 
-Standing = Literal["open", "started", "finished", "cancelled", "deleted"]
+ItemStatus = Literal["open", "started", "finished", "cancelled", "deleted"]
 
 # More blockers than this are shared through a gate, or edges would grow as the square of a file.
 WIDE = 50
 _LONGEST_SLUG = 32
 
-_STANDINGS: dict[str, Standing] = {
+_COMMON_STATUSES: dict[str, ItemStatus] = {
     "": "open",
     "open": "open",
     "pending": "open",
@@ -42,7 +42,7 @@ class Item:
     description: str = ""
     owner: str = ""
     priority: int = 0
-    standing: Standing = "open"
+    status: ItemStatus = "open"
     hold: str | None = None
     holds_children: str | None = None  # why its unfinished children should not start
     milestone: bool = False
@@ -52,18 +52,18 @@ class Item:
 
     @property
     def is_over(self) -> bool:
-        return self.standing not in ("open", "started")
+        return self.status not in ("open", "started")
 
-    def set_status(self, status: object, own_words: Mapping[str, Standing] | None = None) -> None:
+    def set_status(self, status: object, own_words: Mapping[str, ItemStatus] | None = None) -> None:
         """A status that is not known to mean that the task may run holds it."""
         word = re.sub(r"[\s-]+", "_", words(status).lower())
-        if standing := (own_words or {}).get(word) or _STANDINGS.get(word):
-            self.standing = standing
+        if known := (own_words or {}).get(word) or _COMMON_STATUSES.get(word):
+            self.status = known
         elif word in ("deferred", "blocked"):
             self.park(f"its status is {quoted(word)}")
         else:
             self.hold = f"its status is {quoted(word)}"
-        if standing == "cancelled":
+        if known == "cancelled":
             self.holds_children = "it was cancelled"
 
     def park(self, reason: str) -> None:

@@ -28,8 +28,8 @@ def normalize(plan: Plan, items: list[Item]) -> None:
     named: dict[str, list[Item]] = defaultdict(list)
     for item in items:
         named[item.id].append(item)
-    notes += [f"Dropped {item.id}: it was deleted." for item in items if item.standing == "deleted"]
-    items = [item for item in items if item.standing != "deleted"]
+    notes += [f"Dropped {item.id}: it was deleted." for item in items if item.status == "deleted"]
+    items = [item for item in items if item.status != "deleted"]
     _separate(items, notes)
     stated = {item: _stated(plan, item, named) for item in items}
 
@@ -74,7 +74,7 @@ def _separate(items: list[Item], notes: list[str]) -> None:
 def _stated(plan: Plan, item: Item, named: dict[str, list[Item]]) -> list[Item]:
     found = []
     for name in dict.fromkeys(item.blockers):
-        alive = [each for each in named.get(name, ()) if each.standing != "deleted"]
+        alive = [each for each in named.get(name, ()) if each.status != "deleted"]
         # A task that names an id that it shares means the others.
         found += [each for each in alive if each is not item] or alive
         if alive:
@@ -98,7 +98,7 @@ def _families(items: list[Item], stated: Edges, notes: list[str]) -> tuple[Edges
     Holds pass down too. Any gate that is needed joins `items`.
     """
     tree = Acyclic[Item]()
-    parents = {item: [p for p in item.parents if p.standing != "deleted"] for item in items}
+    parents = {item: [p for p in item.parents if p.status != "deleted"] for item in items}
     for item, parent in tree.admit(parents):
         notes.append(f"Dropped the parent {parent.id} of {item.id}: it would close a cycle.")
     children: Edges = defaultdict(list)
@@ -155,8 +155,8 @@ def _add(plan: Plan, item: Item, blockers: list[Item]) -> None:
     )
     owner = item.owner[:MAX_NAME].strip() or plan.tool
     if item.is_over:
-        progress = Progress("completed", owner, skipped=item.standing == "cancelled")
-    elif item.standing == "started" and not item.milestone:  # nobody holds a milestone
+        progress = Progress("completed", owner, skipped=item.status == "cancelled")
+    elif item.status == "started" and not item.milestone:  # nobody holds a milestone
         progress = Progress("in_progress", owner, item.hold)
     else:
         progress = Progress(hold=item.hold)

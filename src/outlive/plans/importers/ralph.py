@@ -7,7 +7,7 @@ from typing import Any
 
 from outlive.plans.importers.items import (
     Item,
-    Standing,
+    ItemStatus,
     in_order,
     key_from,
     listed,
@@ -23,7 +23,7 @@ Row = dict[str, Any]
 _LISTS = ("userStories", "user_stories", "stories", "features", "tasks", "items", "phases", "epics")
 _TICKS = ("passes", "passed", "complete", "completed", "done")
 _BLOCKERS = ("dependsOn", "depends_on", "dependencies", "blockedBy", "blocked_by")
-_STATUSES: dict[str, Standing] = {"not_started": "open", "passed": "finished"}
+_STATUSES: dict[str, ItemStatus] = {"not_started": "open", "passed": "finished"}
 
 
 def fits(path: str, text: str) -> bool:
@@ -77,9 +77,9 @@ def _item(row: Row) -> Item:
     ticks = [words(row.pop(name)).lower() for name in _TICKS if name in row]
     item.set_status(row.pop("status", None), _STATUSES)
     if "true" in ticks:
-        item.standing = "finished"
-    elif ticks and item.standing == "finished":
-        item.standing, item.hold = "open", "its status says that it is done, but it does not pass"
+        item.status = "finished"
+    elif ticks and item.status == "finished":
+        item.status, item.hold = "open", "its status says that it is done, but it does not pass"
     item.description = "\n\n".join([words(row.pop("description", None)), *_sections(row)])
     return item
 

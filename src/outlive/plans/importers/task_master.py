@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from outlive.plans.importers.items import Item, Standing, describe, listed, parse_json, words
+from outlive.plans.importers.items import Item, ItemStatus, describe, listed, parse_json, words
 from outlive.plans.importers.normalize import normalize
 from outlive.plans.plan import Plan
 
-_STATUSES: dict[str, Standing] = {"review": "started"}
+_STATUSES: dict[str, ItemStatus] = {"review": "started"}
 _PRIORITIES = {"low": -1, "medium": 0, "high": 1, "critical": 2}
 
 
@@ -72,6 +72,6 @@ def _item(row: dict[str, Any], parent: Item | None) -> Item:
         parents=[parent] if parent else [],
     )
     item.set_status(row.get("status"), _STATUSES)
-    if item.standing == "finished":  # Task Master offers none of a done task's subtasks
+    if item.status == "finished":  # Task Master offers none of a done task's subtasks
         item.holds_children = "that is already done"
     return item
