@@ -132,9 +132,23 @@ def test_every_command_takes_json_and_has_an_example(name):
         assert f"outlive {name}" in each.help.partition("Example")[2]
 
 
-def test_a_task_command_imports_only_what_it_uses(workspace):
-    command = [OUTLIVE[0], "-X", "importtime", *OUTLIVE[1:], "add", "task", "--json"]
+def answer_and_imports(workspace, *arguments):
+    command = [OUTLIVE[0], "-X", "importtime", *OUTLIVE[1:], *arguments, "--json"]
     done = subprocess.run(command, cwd=workspace, capture_output=True, text=True, check=True)
-    assert json.loads(done.stdout)["subject"] == "task"
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    return json.loads(done.stdout), imported
+
+
+def test_a_task_command_imports_only_what_it_uses(workspace):
+    answer, imported = answer_and_imports(workspace, "add", "task")
+    assert answer["subject"] == "task"
     assert not imported & {"rich", "psutil", "psycopg", "mcp", "asyncio", "outlive.run"}
+
+
+def test_a_run_of_plain_commands_imports_no_git_agent_or_importer(workspace):
+    (workspace / "plan.toml").write_text('[[task]]\nkey = "a"\ncommand = "true"\n')
+    answer, imported = answer_and_imports(workspace, "run", "plan.toml")
+    assert answer["finished"]
+    assert "outlive.run.pipeline" in imported
+    unused = ("landing.git", "coding.preset", "plans.importers", "graph.dump")
+    assert not imported & {f"outlive.{name}" for name in unused}

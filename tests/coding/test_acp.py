@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from outlive.coding import PRESETS
 from outlive.coding.bridge import permits
+from outlive.coding.catalog import PRESETS
 from outlive.coding.permissions import Access
 from support import wait_until
 from support.runs import finish, outcomes, shown

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outlive.attempt.borrowed import give_back, lent
-from outlive.coding import PRESETS
+from outlive.coding.catalog import PRESETS
 from outlive.coding.stream import cause_of
 from outlive.store.workspace import Workspace
 from support.coding import works

@@ -2,8 +2,8 @@
 
 import os
 import sys
-import tempfile
 from contextlib import nullcontext
+lazy import tempfile
 
 import click
 from msgspec.structs import asdict
@@ -13,8 +13,8 @@ from outlive.cli.text import one_line, printable_json
 from outlive.graph.export import Totals, export, is_export, load_export
 from outlive.model.errors import InvalidArguments
 from outlive.model.wording import plural
-from outlive.plans.dry_run import rolled_back
 from outlive.store import disk
+lazy from outlive.plans.dry_run import rolled_back
 
 
 @command("export")

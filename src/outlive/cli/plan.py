@@ -11,7 +11,7 @@ from outlive.attempt import Halt
 from outlive.attempt.site import site_for
 from outlive.cli.call import Call, command
 from outlive.cli.text import one_line
-from outlive.coding import PRESETS
+from outlive.coding.catalog import PRESETS
 from outlive.coding.planner import Draft, PlanningFailed, draft_plan
 from outlive.graph import open_graph
 from outlive.model.errors import InvalidArguments

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import click
 
 from outlive.cli.text import COLOURS, name_of, one_line, printable
-from outlive.landing.review import Unmerged
 from outlive.model.wording import duration, plural
-from outlive.run.report import Row
+lazy from outlive.landing.review import Unmerged
+lazy from outlive.run.report import Row
 
 _MOST_ROWS = 100
 

@@ -13,19 +13,19 @@ from msgspec.structs import replace
 from outlive.cli.call import Call, command
 from outlive.cli.load import keep_done_option, load_file, name_option, redo_option, report_lines
 from outlive.cli.progress import Progress
-from outlive.cli.report import attention_lines, merge_lines, table_lines
 from outlive.cli.status import counts_line, unfinished_lines
 from outlive.cli.text import one_line, printable
-from outlive.landing import review
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
 from outlive.model.wording import duration, plural
-from outlive.run import report
 from outlive.run.assembly import Request, Run, check_request
-from outlive.run.detach import Detached
 from outlive.run.scheduler import STORE_TROUBLE
 from outlive.run.status import GraphStatus, read_status
 from outlive.store.workspace import Workspace
+lazy from outlive.cli.report import attention_lines, merge_lines, table_lines
+lazy from outlive.landing import review
+lazy from outlive.run import report
+lazy from outlive.run.detach import Detached
 
 _MOST_NAMED = 20
 _MOST_IN_JSON = 1000

@@ -4,6 +4,7 @@ preset                  how to start one, as data; stream: how to read what it p
 claude, codex, gemini   a preset and a stream each
 builtin                 the same, for `outlive agent`
 acp                     the same, for the Agent Client Protocol, which `bridge` speaks for them
+catalog                 those presets, by name
 permissions             what an agent may do unasked
 program                 one process of an agent, and the check of its sandbox
 dialogue                a conversation inside an attempt, with its cost and its rate limits
@@ -14,15 +15,3 @@ budget, spending        what a plan may spend, and what each attempt did
 prices                  the cost of requests that a killed process never reported
 pauses                  the models that have met a rate limit
 """
-
-from outlive.coding import acp, builtin, claude, codex, gemini
-
-PRESETS = {
-    "claude": claude.PRESET,
-    "codex": codex.PRESET,
-    "gemini": gemini.PRESET,
-    "opencode": acp.OPENCODE,
-    "qwen": acp.QWEN,
-    "copilot": acp.COPILOT,
-    "builtin": builtin.PRESET,
-}

@@ -8,12 +8,12 @@ from typing import BinaryIO
 
 from msgspec import MsgspecError, Struct, json
 
-from outlive.graph.dump import Line, dump
 from outlive.graph.handle import Graph
-from outlive.graph.restore import BadDump, restore
 from outlive.model.errors import InvalidArguments, OutliveError
 from outlive.model.values import MIB
 from outlive.store.contract import FORMAT_VERSION
+lazy from outlive.graph.dump import Line, dump
+lazy from outlive.graph.restore import BadDump, restore
 
 _LONGEST_LINE = 128 * MIB  # a cognitive state has six parts of up to 16 MiB
 

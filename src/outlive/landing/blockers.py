@@ -7,12 +7,12 @@ from typing import Any
 from msgspec import Struct, json
 
 from outlive.attempt import Attempt, Ended
-from outlive.landing import changes, trailers
-from outlive.landing.git import Git
 from outlive.model.state import Outcome, Record, Stage
 from outlive.model.task import Spec
 from outlive.store.records.landing import BASES, Revert
 from outlive.store.session import Tx
+lazy from outlive.landing import changes, trailers
+lazy from outlive.landing.git import Git
 
 _WAITING: tuple[Stage, ...] = ("ready", "leased", "requeued", "held")  # that a chore can be at
 

@@ -4,17 +4,17 @@ import os
 from binascii import crc32
 from typing import Any
 
-import psutil
 from msgspec import json
 from msgspec.structs import replace
+lazy import psutil
 
 from outlive.attempt import Attempt, Ended
-from outlive.landing import trailers
-from outlive.landing.branch import Branch
-from outlive.landing.git import Git
 from outlive.model.state import Outcome, Record
 from outlive.store.records.landing import FINISHED, UNLANDED, Finished, Unlanded
 from outlive.store.session import Tx
+lazy from outlive.landing import trailers
+lazy from outlive.landing.branch import Branch
+lazy from outlive.landing.git import Git
 
 # After these, the same work goes on from where it was. After any other, the worker runs again.
 PAUSES = ("released", "deferred", "stopped")

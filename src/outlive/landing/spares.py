@@ -9,7 +9,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
+lazy import psutil
 
 _LARGE_INDEX = 400_000  # bytes, which is about 5,000 files
 _PREFIX = ".spare-"

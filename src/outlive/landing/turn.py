@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-import psutil
+lazy import psutil
 
 from outlive.landing.repository import Repository
 from outlive.process import Job, Site

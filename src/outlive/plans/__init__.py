@@ -16,11 +16,11 @@ sources     the file that a plan came from, and its context
 sweeps      how far each `for_each` has got
 """
 
-from outlive.plans.loader import check_plan, load
-from outlive.plans.plan import Plan, PlannedTask
-from outlive.plans.reading import read_plan
-from outlive.plans.report import LoadReport
-from outlive.plans.sources import has_changed, source_of
+lazy from outlive.plans.loader import check_plan, load
+lazy from outlive.plans.plan import Plan, PlannedTask
+lazy from outlive.plans.reading import read_plan
+lazy from outlive.plans.report import LoadReport
+lazy from outlive.plans.sources import has_changed, source_of
 
 __all__ = [
     "LoadReport",

@@ -10,13 +10,13 @@ from outlive.model.errors import InvalidArguments
 from outlive.model.values import check_name
 from outlive.plans import sources, toml_plan
 from outlive.plans.drafting import draft
-from outlive.plans.dry_run import rolled_back
 from outlive.plans.plan import Plan
 from outlive.plans.reloading import IfDone, Reload
 from outlive.plans.report import LoadReport
 from outlive.store.records.graph import LIMITS
 from outlive.store.records.plans import SETTLED_LOADS
 from outlive.store.session import Tx
+lazy from outlive.plans.dry_run import rolled_back
 
 
 def load(

@@ -2,26 +2,17 @@
 
 import os
 import shlex
+from collections.abc import Iterator
+from types import ModuleType
 
 from outlive.graph.export import is_export
 from outlive.model.errors import InvalidArguments
 from outlive.plans import toml_plan
 from outlive.plans.documents import read_text
-from outlive.plans.importers import beads, checklist, claude_code, github, ralph, task_master
 from outlive.plans.plan import Plan
 from outlive.plans.sources import digest_of
 from outlive.store.finding import name_of_place
-
-# Each module has `fits(path, text)` and `read(plan, text)`. The first that fits reads the file.
-KINDS = {
-    "an Outlive plan (.toml)": toml_plan,
-    "a Markdown checklist": checklist,
-    "a Beads issues.jsonl": beads,
-    "a Ralph prd.json": ralph,
-    "a Task Master tasks.json": task_master,
-    "the JSON of `gh issue list`": github,
-    "a Claude Code folder of <n>.json": claude_code,
-}
+lazy from outlive.plans.importers import beads, checklist, claude_code, github, ralph, task_master
 
 
 def read_plan(
@@ -38,15 +29,16 @@ def read_plan(
     plan = Plan(path, default := _default_name(path, workspace), folder=checkout or workspace)
     if not _is_stream(path):
         plan.path, plan.digest = _whole(path), digest_of(text) if text else None
-    kind = next((kind for kind in KINDS.values() if kind.fits(path, text)), None)
+    kind = next((kind for _, kind in _kinds() if kind.fits(path, text)), None)
     if kind is not None:
         kind.read(plan, text)
     if not plan.tasks:
         if text.strip() in ("", "[]") and not os.path.isdir(path):
             raise InvalidArguments(f"{path} is empty, so it has no tasks")
         fault = "has no tasks" if kind else "is of no known kind"
+        known = ", ".join(title for title, _ in _kinds())
         raise InvalidArguments(
-            f"{path} {fault}. Outlive loads {', '.join(KINDS)}, or what `outlive export` wrote"
+            f"{path} {fault}. Outlive loads {known}, or what `outlive export` wrote"
         )
     if name is not None:
         plan.name = name
@@ -56,6 +48,19 @@ def read_plan(
         # It is the same plan as that of the file which `bd export` replaces.
         plan.name = _default_name(os.path.join(workspace, ".beads", "issues.jsonl"), workspace)
     return plan
+
+
+def _kinds() -> Iterator[tuple[str, ModuleType]]:
+    """Each module has `fits(path, text)` and `read(plan, text)`. The first that fits reads the
+    file, and those after it are never imported.
+    """
+    yield "an Outlive plan (.toml)", toml_plan
+    yield "a Markdown checklist", checklist
+    yield "a Beads issues.jsonl", beads
+    yield "a Ralph prd.json", ralph
+    yield "a Task Master tasks.json", task_master
+    yield "the JSON of `gh issue list`", github
+    yield "a Claude Code folder of <n>.json", claude_code
 
 
 def _is_stream(path: str) -> bool:

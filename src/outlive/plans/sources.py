@@ -1,7 +1,7 @@
 """The file that a plan came from, and what it said about the plan as a whole."""
 
 import os
-from hashlib import sha256
+lazy from hashlib import sha256
 
 from outlive.graph import Graph
 from outlive.model.errors import InvalidArguments

@@ -10,8 +10,8 @@ from outlive.model.errors import InvalidArguments
 from outlive.model.limits import parse_limits
 from outlive.model.values import check_text, quoted
 from outlive.plans.documents import convert, parse_toml
-from outlive.plans.for_each import expand
 from outlive.plans.plan import Plan, PlannedTask
+lazy from outlive.plans.for_each import expand
 
 
 class _File(Struct, forbid_unknown_fields=True):

@@ -5,7 +5,7 @@ A process of its own does the telling, so that a slow command never delays the r
 
 import subprocess
 import sys
-from tempfile import TemporaryFile
+lazy from tempfile import TemporaryFile
 
 from msgspec import Struct, json
 

@@ -4,18 +4,19 @@ from msgspec.structs import replace
 
 from outlive.attempt import Attempt, Ended, Halt, Worker
 from outlive.attempt.endings import outcome_of
-from outlive.coding import spending
 from outlive.coding.budget import Budget
-from outlive.landing import blockers, chores
+from outlive.landing import blockers
 from outlive.landing.checks import Checks
-from outlive.landing.delivery import Delivery
-from outlive.landing.git import Git
-from outlive.landing.opening import Landing
 from outlive.landing.progress import PAUSES, Progress
 from outlive.model.state import Outcome
 from outlive.process import Cancelled
 from outlive.settings import RunSettings
 from outlive.store import disk
+lazy from outlive.coding import spending
+lazy from outlive.landing import chores
+lazy from outlive.landing.delivery import Delivery
+lazy from outlive.landing.git import Git
+lazy from outlive.landing.opening import Landing
 
 
 class Pipeline:

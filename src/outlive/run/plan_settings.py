@@ -6,8 +6,7 @@ from typing import Any
 from msgspec import Struct, convert, to_builtins
 from msgspec.structs import replace
 
-from outlive.graph import Graph
-from outlive.settings import RunSettings, Settings, read_settings
+from outlive.settings import RunSettings, Settings
 from outlive.store.records.run import PLAN_SETTINGS, PlanSettings
 from outlive.store.session import Tx
 
@@ -63,12 +62,6 @@ def store_settings(tx: Tx, plan: str | None, record: PlanSettings) -> PlanSettin
     if record != earlier:
         PLAN_SETTINGS.put(tx, plan or "", record)
     return earlier
-
-
-def stored_settings(graph: Graph, checkout: str, plan: str | None) -> Settings:
-    """The settings with which a bare `outlive run` would carry a plan on."""
-    stored = graph.session.run("read", PLAN_SETTINGS.get, plan or "")
-    return resolve(stored, read_settings(graph.workspace.root, checkout), {}, own=False).settings
 
 
 def _set_in(values: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from outlive.attempt import Halt
 from outlive.attempt.command import Command
-from outlive.coding.agent import CodingAgent
 from outlive.coding.budget import Budget
 from outlive.model.errors import InvalidArguments
 from outlive.model.task import Lane, id_for
@@ -25,6 +24,7 @@ from outlive.run.profiles import (
 )
 from outlive.store.records.evolution import Strategy
 from outlive.store.workspace import SETTINGS_FILE
+lazy from outlive.coding.agent import CodingAgent
 
 
 class PlanSetup:

@@ -8,9 +8,6 @@ from outlive.attempt import Ended, Halt
 from outlive.coding.budget import Budget
 from outlive.graph import Graph
 from outlive.landing.checks import Checks
-from outlive.landing.opening import Landing, Reviewer
-from outlive.landing.turn import take_turn
-from outlive.landing.worktree import remove_spares
 from outlive.model.errors import InvalidArguments
 from outlive.model.state import Outcome, Stage
 from outlive.model.task import id_for
@@ -19,6 +16,9 @@ from outlive.run.pipeline import Pipeline
 from outlive.settings import RunSettings
 from outlive.store.records.landing import BASE_CHECKS, FINISHED, PLACES, RESERVATIONS, UNLANDED
 from outlive.store.session import Tx
+lazy from outlive.landing.opening import Landing, Reviewer
+lazy from outlive.landing.turn import take_turn
+lazy from outlive.landing.worktree import remove_spares
 
 
 class Preflight:

@@ -7,12 +7,12 @@ from contextlib import suppress
 from msgspec.structs import replace
 lazy import psutil
 
-from outlive.attempt import Attempt, logs
 from outlive.graph import Graph
 from outlive.model.values import storable
 from outlive.store.records.run import LOG_TAILS, RUNS, STOP_ORDERS, LiveRun, SharedTail
 from outlive.store.session import Tx
 from outlive.store.workspace import is_url
+lazy from outlive.attempt import Attempt, logs
 
 REFRESH = 15.0
 _SHARED_TAIL = 4000

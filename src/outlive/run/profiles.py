@@ -4,28 +4,31 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from outlive.attempt import Worker
 from outlive.attempt.command import Command
-from outlive.coding import PRESETS, acp
-from outlive.coding.agent import CodingAgent
 from outlive.coding.budget import Budget
-from outlive.coding.preset import Preset
-from outlive.coding.program import Program
-from outlive.coding.reviewer import Reviewer
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted, suggest
 from outlive.settings import ProfileSettings, RunSettings, Settings
 from outlive.store.workspace import SETTINGS_FILE
+lazy from outlive.coding import acp
+lazy from outlive.coding.agent import CodingAgent
+lazy from outlive.coding.catalog import PRESETS
+lazy from outlive.coding.preset import Preset
+lazy from outlive.coding.program import Program
+lazy from outlive.coding.reviewer import Reviewer
+
+# An alias is evaluated on demand, so a run of plain commands imports no coding agent.
+type _Worker = Command | CodingAgent
 
 
 class Profile(Struct, frozen=True):
     name: str
-    worker: Worker
+    worker: _Worker
     capabilities: tuple[str, ...] = ()
 
     @property
     def coding_agent(self) -> CodingAgent | None:
-        return self.worker if isinstance(self.worker, CodingAgent) else None
+        return None if isinstance(self.worker, Command) else self.worker
 
 
 def chosen_tables(

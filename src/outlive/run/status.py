@@ -9,7 +9,6 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from outlive.attempt import logs
 from outlive.graph import Graph, limits, views
 from outlive.graph.views import Entry, TaskView
 from outlive.model import rules
@@ -24,6 +23,7 @@ from outlive.store.records.landing import QUEUES
 from outlive.store.records.plans import SOURCES
 from outlive.store.records.run import PLAN_SETTINGS, LiveRun
 from outlive.store.session import Tx
+lazy from outlive.attempt import logs
 lazy from outlive.landing.review import queue_states
 
 WhyNot = Callable[[Spec], str | None]
