@@ -1,7 +1,12 @@
 """A plan keeps its branch and its checks, and no task starts without its blockers' work."""
 
+from functools import partial
+
 import pytest
 
+from outlive.landing.branch import was_squashed
+from outlive.landing.git import read_git
+from outlive.landing.review import review
 from support.landing import watched
 from support.runs import outcomes, shown
 
@@ -104,14 +109,29 @@ def test_work_that_the_user_left_out_does_not_come_back_with_the_next_nights_tas
 
 
 @pytest.mark.parametrize("how", ["--ff", "--squash"])
-def test_once_the_branch_is_merged_new_tasks_start_from_the_base(night, how):
+def test_once_the_branch_is_merged_new_tasks_start_from_the_base(night, live, how):
     night.plan(a="echo >a")
     night.run()
     night.git("merge", "-q", how, "outlive/plan")
     night.commit(later="")
+    night.commit(a="the user's own change to it")
     night.plan(a="echo >a", b="cat later >b")
     night.run()
     assert night.git("diff", "--name-only", "main...outlive/plan") == "b"
+    assert {task.key: task.merged for task in review(live).tasks} == {
+        "plan/a": True,
+        "plan/b": False,
+    }
+
+
+def test_a_commit_that_differs_from_the_branch_only_in_indentation_is_no_squash_of_it(night):
+    night.git("switch", "-qc", "work")
+    night.commit(code="if x:\n    y()\n    z()\n")
+    for name, last in (("same", "    z()"), ("other", "z()")):
+        night.git("switch", "-qc", name, "main")
+        night.commit(**{name: ""})
+        night.commit(code=f"if x:\n    y()\n{last}\n")
+        assert was_squashed(partial(read_git, night.root), "work", name) == (name == "same")
 
 
 def test_a_plan_in_mid_run_keeps_its_base_whichever_branch_the_user_is_on(night):

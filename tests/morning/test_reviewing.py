@@ -60,6 +60,8 @@ def test_it_gives_each_tasks_summary_commit_files_flags_attempts_and_cost(projec
     assert "+draft" in reviewed(project, "asks")["asks"]["diff"]
     assert project.git("status", "--porcelain", cwd=tasks["asks"]["worktree"]) == "?? draft"
     assert "```diff\ndiff --git" in cli("review", "plain", "--format", "markdown").stdout
+    moved = project.root.rename(project.root.with_name("moved"))
+    assert "+draft" in cli("review", "asks", cwd=moved).stdout
 
 
 def test_an_empty_workspace_and_bad_arguments(cli, workspace):

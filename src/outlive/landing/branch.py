@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from binascii import crc32
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,10 +16,12 @@ from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
 
 TASK_BRANCHES = "outlive-tasks"
+RESTART = "Start again from the base"  # the message of the commit that follows a squash
 
 _NOT_IN_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|(?<![^/])[./]|\.lock(?![^/])|[./]$")
 _PUSH = ("push", "--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
 _LOCAL_OFFER = "refs/outlive/offer"  # one is enough: a machine lands one batch at a time
+_MOST_SQUASH_CANDIDATES = 100  # each costs a merge, and a squash comes soon after its branch
 
 
 def branch_for(plan: str | None) -> str:
@@ -199,12 +202,32 @@ class Branch:
 
 
 def is_merged(git: Git, commit: str, into: str) -> bool:
-    """Whether a merge would bring nothing: it was merged, squashed, or picked commit by commit."""
+    """Whether `into` has taken all of it: by a merge, a squash, or commit by commit."""
     if git.contains(into, commit):
         return True
     if git.ask("merge-base", commit, into).code:
         return False
-    return changes.merge(git, Change(commit), into) == changes.Merged(git.tree_of(into))
+    if changes.merge(git, Change(commit), into) == changes.Merged(git.tree_of(into)):
+        return True
+    return was_squashed(git.read, commit, into)
+
+
+def was_squashed(read: Callable[..., str | None], ref: str, into: str) -> bool:
+    """Whether some commit of `into` had the branch's whole change, whatever came after it.
+
+    `read` runs git, and gives None if that fails.
+    """
+    fork = (read("merge-base", into, ref) or "").strip()
+    if not (names := read("diff-tree", "-r", "-z", "--name-only", fork, ref, "--")):
+        return False
+    # A squash touches each of the branch's files, so one of them narrows the search.
+    path = f":(top,literal){names.partition('\0')[0]}"
+    listing = ("rev-list", "--reverse", "--no-merges", "--no-commit-header", "--format=%H %T")
+    since = (read(*listing, f"{ref}..{into}", "--", path) or "").splitlines()
+    return any(
+        read("merge-tree", "--write-tree", commit, ref) == f"{tree}\n"
+        for commit, tree in map(str.split, since[:_MOST_SQUASH_CANDIDATES])
+    )
 
 
 def _moved_up(git: Git, tip: str, base: str) -> str:
@@ -215,7 +238,7 @@ def _moved_up(git: Git, tip: str, base: str) -> str:
         return base
     if not is_merged(git, tip, base):
         return tip
-    return git.commit(f"{base}^{{tree}}", [tip, base], "Start again from the base")
+    return git.commit(f"{base}^{{tree}}", [tip, base], RESTART)
 
 
 def _offer(commit: str) -> str:

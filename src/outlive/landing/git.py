@@ -87,6 +87,11 @@ class Git:
             raise Ended(ending)
         return Answer(exit.code, os.fsdecode(bytes(out)), exit.stderr)
 
+    def read(self, *args: str) -> str | None:
+        """Its output, or None if it fails."""
+        answer = self.ask(*args)
+        return None if answer.code else answer.out
+
     def names(self, *args: str) -> list[str]:
         """From a command that was given -z."""
         return self(*args).split("\0")[:-1]

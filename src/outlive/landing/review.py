@@ -15,7 +15,7 @@ from msgspec.structs import astuple, replace
 
 from outlive.graph import Graph
 from outlive.graph.views import Entry, TaskView
-from outlive.landing.branch import branch_for
+from outlive.landing.branch import RESTART, branch_for, was_squashed
 from outlive.landing.git import read_git
 from outlive.landing.state_files import StateFiles
 from outlive.landing.worktree import find_worktree, name_for
@@ -127,7 +127,7 @@ def diff(graph: Graph, task_id: str) -> str:
     """What it landed, or else what is in its worktree now."""
     entry, root = graph.entry(task_id), graph.workspace.root
     if entry.phase != "done" and (worktree := worktree_of(graph, entry.record.spec)):
-        return _as_text(_unlanded_diff(worktree))
+        return _as_text(_unlanded_diff(common_folder(graph) or "", worktree))
     commits = graph.session.run("read", _read, graph, [entry])[0].commits
     patches = (read_git(root, "diff-tree", "-p", "-M", f"{each}^", each) for each in commits)
     return _as_text("".join(filter(None, patches)))
@@ -152,7 +152,7 @@ def unmerged(
         if current not in ("", branch, base) and not commits_to_merge(folder, ref, "HEAD"):
             continue
         behind = int(read_git(folder, "rev-list", "--count", f"{ref}..{into}", "--") or 0)
-        if behind and _was_squashed(folder, ref, into):
+        if behind and was_squashed(partial(read_git, folder), ref, into):
             continue
         conflicts = behind > 0 and (
             bool(graph.session.run("read", unfinished_chores, plan, "mend"))
@@ -282,7 +282,10 @@ def _with_merged(folder: str, found: list[TaskReview], open_: list[Unmerged]) ->
     for each in open_:
         commits = {task.commit for task in found if task.commit and task.plan == each.plan}
         base = f"refs/heads/{each.base}" if each.base else "HEAD"
-        asked = "\n".join([*commits, f"^{base}", ""])
+        # The base had taken all that came before a restart, though not as those commits.
+        search = (f"--grep=^{RESTART}$", f"{base}..refs/heads/{each.branch}", "--")
+        restarts = (read_git(folder, "rev-list", "--merges", *search) or "").split()
+        asked = "\n".join([*commits, *(f"^{taken}" for taken in (base, *restarts)), ""])
         if (lacking := read_git(folder, "rev-list", "--stdin", stdin=asked)) is not None:
             in_base |= commits - set(lacking.split())
 
@@ -293,22 +296,6 @@ def _with_merged(folder: str, found: list[TaskReview], open_: list[Unmerged]) ->
         return task.plan in settled or (task.commit in in_base and not task.rejected)
 
     return [replace(task, merged=True) if is_merged(task) else task for task in found]
-
-
-def _was_squashed(folder: str, ref: str, into: str) -> bool:
-    """Whether one commit of `into` made the branch's whole change, whatever came after it."""
-    fork = (read_git(folder, "merge-base", into, ref) or "").strip()
-    whole = read_git(folder, "diff-tree", "-p", fork, ref, "--")
-    names = read_git(folder, "diff-tree", "-r", "-z", "--name-only", fork, ref, "--")
-    if not (whole and names):
-        return False
-    # It has to touch each of the branch's files, so one of them narrows the search.
-    path = f":(top,literal){names.partition('\0')[0]}"
-    since = read_git(folder, "rev-list", "--no-merges", f"{ref}..{into}", "--", path)
-    patches = since and read_git(folder, "diff-tree", "-p", "--stdin", stdin=since)
-    ids = (read_git(folder, "patch-id", stdin=each) or "" for each in (whole, patches or ""))
-    own, others = ({line.split()[0] for line in each.splitlines()} for each in ids)
-    return not own.isdisjoint(others)
 
 
 def _kept_worktree(
@@ -330,15 +317,18 @@ def _worktree_in(graph: Graph, common: str | None, spec: Spec) -> str | None:
     return path if whole else None
 
 
-def _unlanded_diff(worktree: str) -> str:
+def _unlanded_diff(common: str, worktree: str) -> str:
     """Through a copy of its index, so that new files show and its own stays as it is."""
     state = StateFiles(worktree)
     ignore = ["-c", f"core.excludesFile={state.path('ignore')}"] if state.has("ignore") else []
+    # Until its next attempt, a worktree names the place that the repository was moved from.
+    admin = os.path.join(common, "worktrees", os.path.basename(git_folder_of(worktree)))
     with tempfile.TemporaryDirectory() as scratch:
-        index = {"GIT_INDEX_FILE": shutil.copy2(Path(git_folder_of(worktree), "index"), scratch)}
-        read_git(worktree, *ignore, "add", "--all", "--sparse", env=index)
+        index = shutil.copy2(Path(admin, "index"), scratch)
+        env = {"GIT_DIR": admin, "GIT_WORK_TREE": worktree, "GIT_INDEX_FILE": index}
+        read_git(worktree, *ignore, "add", "--all", "--sparse", env=env)
         base = (state.get("base") or ["HEAD"])[-1]
-        return read_git(worktree, "diff-index", "--cached", "-p", "-M", base, env=index) or ""
+        return read_git(worktree, "diff-index", "--cached", "-p", "-M", base, env=env) or ""
 
 
 def _as_text(text: str) -> str:
