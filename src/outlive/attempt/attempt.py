@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from msgspec import json
 
@@ -24,6 +24,13 @@ class Worker(Protocol):
 
     def work(self, attempt: Attempt, folder: str) -> Outcome:
         """`completed` means only that it says so."""
+
+
+@runtime_checkable
+class Answerer(Protocol):
+    """A worker that can be asked about work that it has finished, as a coding agent can."""
+
+    def follow_up(self, attempt: Attempt, folder: str, question: str) -> str: ...
 
 
 class Attempt:

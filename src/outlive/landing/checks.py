@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from outlive.attempt.endings import unsuccessful
-from outlive.model.state import Outcome
+from outlive.model.state import CheckStep, Outcome
 from outlive.model.task import Spec
 from outlive.process import Job
 from outlive.settings import RunSettings
@@ -28,11 +28,12 @@ class Checks:
         job.timeout = self._settings.timeout
         job.idle = self._settings.idle_timeout if self._capped else None
 
-    def run(self, job: Job, step: str, command: str, folder: str) -> Outcome | None:
+    def run(self, job: Job, step: CheckStep, command: str, folder: str) -> Outcome | None:
         """The reason has the end of the output, which an agent's next attempt needs to see."""
         job.note(f"{step}: {command}")
         exit = job.run(self._settings.script(command), cwd=folder)
         ending = unsuccessful(f"its {step} step", exit)
-        if ending is None or not exit.output:
-            return ending
-        return replace(ending, reason=f"{ending.reason}\n\n{exit.output}")
+        if ending is None:
+            return None
+        reason = f"{ending.reason}\n\n{exit.output}" if exit.output else ending.reason
+        return replace(ending, reason=reason, step=step)

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Protocol, get_args
+from typing import Protocol
 
 from outlive.attempt import Attempt, Halt
 from outlive.graph import Graph, leases
@@ -21,7 +21,7 @@ from outlive.landing.repository import Repository
 from outlive.landing.verifier import Verifier
 from outlive.landing.worktree import drop_half_made
 from outlive.model.errors import InvalidArguments
-from outlive.model.state import Record, Stage
+from outlive.model.state import UNFINISHED, Record
 from outlive.model.task import Spec
 from outlive.process import Job, Site
 from outlive.settings import RunSettings
@@ -29,8 +29,6 @@ from outlive.store import disk
 from outlive.store.records.landing import BASES, PLACES, UNLANDED
 from outlive.store.session import Tx
 from outlive.store.workspace import Workspace, is_url
-
-_UNFINISHED = [stage for stage in get_args(Stage) if stage != "done"]
 
 
 class Reviewer(Protocol):
@@ -140,7 +138,7 @@ class Landing:
         return current or None
 
     def _unfinished(self, tx: Tx) -> list[Record]:
-        return tx.ledger.page(_UNFINISHED, plan=self._plan or "")
+        return tx.ledger.page(UNFINISHED, plan=self._plan or "")
 
     def _gets_new_tasks(self, tx: Tx) -> bool:
         """Whether tasks have joined a plan that had finished, other than by `redo` or a chore."""

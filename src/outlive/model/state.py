@@ -12,6 +12,8 @@ DEFAULT_TTL = 10.0
 
 # What the ledger indexes. It follows from the State alone.
 Stage = Literal["blocked", "ready", "claimed", "leased", "requeued", "held", "done"]
+STAGES: tuple[Stage, ...] = get_args(Stage)
+UNFINISHED = tuple(stage for stage in STAGES if stage != "done")
 
 # What people ask about. It also depends on the time, and on who is still alive.
 Phase = Literal["blocked", "ready", "running", "requeued", "orphaned", "held", "done"]
@@ -48,6 +50,8 @@ Ending = Literal[
 ]
 ENDINGS: tuple[Ending, ...] = get_args(Ending)
 CHARGED: tuple[Ending, ...] = ("crashed", "timeout", "lapsed")
+
+CheckStep = Literal["setup", "verify"]
 
 
 class Guard(Struct, frozen=True, gc=False):
@@ -104,6 +108,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     hold_cause: HoldCause | None = None  # for the ending `parked`
     question: str | None = None  # what it asked, for the ending `parked`
     repeats_nothing: bool = False  # its work never began, or only its check is left
+    step: CheckStep | None = None  # the command that failed, if it was not the task's own
 
 
 class LastAttempt(Struct, frozen=True, omit_defaults=True, gc=False):

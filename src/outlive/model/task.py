@@ -36,6 +36,7 @@ Runner = Literal[
     "chore",  # the landing queue
     "person",  # nobody: it waits for an approval
 ]
+FOR_AN_AGENT: tuple[Runner, ...] = ("anyone", "gated")  # a run gives these to its agent
 
 # Work that landing adds. It does the first two itself, and an agent mends a sync that failed.
 Chore = Literal["reject", "sync", "mend"]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, get_args
+from typing import Any
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -14,8 +14,8 @@ from outlive.attempt.site import site_for
 from outlive.evolution import DeterministicScorer, StrategyStore
 from outlive.graph import Graph, limits, lookup
 from outlive.model.errors import InvalidArguments, TaskStorageError
-from outlive.model.state import Stage
-from outlive.model.task import Spec
+from outlive.model.state import STAGES, UNFINISHED
+from outlive.model.task import FOR_AN_AGENT, Spec
 from outlive.model.values import quoted
 from outlive.process import Site
 from outlive.run import presence
@@ -37,7 +37,6 @@ from outlive.store.workspace import SETTINGS_FILE
 
 # As a git hook has them. They would point every worktree's git at the user's checkout.
 _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-_UNFINISHED = tuple(stage for stage in get_args(Stage) if stage != "done")
 _FOR_CODING = ("model", "allow", "allow_shell")
 
 
@@ -102,7 +101,7 @@ class Run:
         if spec.capability and limit and spec.capability not in limit:
             return f"it needs the capability {quoted(spec.capability)}, which this run leaves out"
         setup = self.setups.get(spec.plan)
-        return setup.why_not(spec.lane) if setup and spec.runner in ("anyone", "gated") else None
+        return setup.why_not(spec.lane) if setup and spec.runner in FOR_AN_AGENT else None
 
     def stop(self, *, now: bool = False) -> None:
         """A signal handler may call this."""
@@ -160,7 +159,7 @@ class Run:
                 plan,
                 resolved,
                 request.capabilities,
-                [q.lane for q in tx.ledger.queues(*get_args(Stage)) if q.lane.plan == plan],
+                [q.lane for q in tx.ledger.queues(*STAGES) if q.lane.plan == plan],
                 StrategyStore(self._graph).in_use(),
                 expects_agent=request.watch or bool(request.flags.get("agent")),
             )
@@ -171,7 +170,7 @@ class Run:
         """A flag that can take effect nowhere is refused."""
         flags, setups = self._request.flags, [own]
         if self._request.plan is None and not own.coding_agents:
-            plans = self._graph.session.run("read", lambda tx: tx.ledger.queues(*_UNFINISHED))
+            plans = self._graph.session.run("read", lambda tx: tx.ledger.queues(*UNFINISHED))
             named = {queue.lane.plan for queue in plans} - {None}
             setups += map(self._set_up, named) if any(map(flags.get, _FOR_CODING)) else ()
         agents = [agent for setup in setups for agent in setup.coding_agents]
@@ -236,7 +235,7 @@ class Run:
 
     def _is_finished(self, plan: str | None) -> bool:
         """None stands for the whole graph in a request, and for tasks with no plan in a set-up."""
-        queues = self._graph.session.run("read", lambda tx: tx.ledger.queues(*_UNFINISHED))
+        queues = self._graph.session.run("read", lambda tx: tx.ledger.queues(*UNFINISHED))
         whole = plan is None and self._supervisor is None
         return not any(whole or queue.lane.plan == plan for queue in queues)
 

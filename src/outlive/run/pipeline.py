@@ -1,8 +1,15 @@
-"""One attempt, from top to bottom: prepare, work, check, land."""
+"""One attempt, from top to bottom: prepare, work, check, land.
+
+`Pipeline.run` takes one of three ways: `_in_place`, `_in_worktree` or `_chore`. Any step can end
+the attempt by raising Ended with its outcome. A stop or a timeout raises Cancelled, and trouble
+that would end every attempt raises Halt.
+"""
+
+from functools import partial
 
 from msgspec.structs import replace
 
-from outlive.attempt import Attempt, Ended, Halt, Worker
+from outlive.attempt import Answerer, Attempt, Ended, Halt, Worker
 from outlive.attempt.endings import outcome_of
 from outlive.coding.budget import Budget
 from outlive.landing import blockers
@@ -31,16 +38,16 @@ class Pipeline:
 
     def run(self, attempt: Attempt, worker: Worker, *, coding: bool = False) -> Outcome:
         """A `coding` agent's attempt keeps to the limits that are set for those."""
-        watched = _Watched(worker, sync=self.settings.sync)
+        work = _WorkStep(worker, sync=self.settings.sync)
         try:
             self._prepare(attempt, coding)
             if attempt.spec.runner == "chore":
                 outcome = self._chore(attempt)
             elif self.landing is None:
-                outcome = self._in_place(attempt, watched)
+                outcome = self._in_place(attempt, work)
             else:
                 with self.landing.queue.expecting(attempt):
-                    outcome = self._in_worktree(attempt, watched, self.landing)
+                    outcome = self._in_worktree(attempt, work, self.landing)
         except (Ended, Cancelled) as ending:
             outcome = outcome_of(ending)
         except Halt as halt:
@@ -48,7 +55,7 @@ class Pipeline:
             outcome = Outcome("released", str(halt))
         if coding:
             self.budget.count(attempt.spec.id, outcome)
-        carries_on = outcome.kind in PAUSES and not watched.would_repeat
+        carries_on = outcome.kind in PAUSES and not work.would_repeat
         return replace(outcome, repeats_nothing=True) if carries_on else outcome
 
     def _prepare(self, attempt: Attempt, coding: bool) -> None:
@@ -59,20 +66,20 @@ class Pipeline:
             attempt.job.idle = self.settings.idle_timeout
             spending.show(attempt, attempt.as_holder(spending.unshown))
 
-    def _in_place(self, attempt: Attempt, worker: _Watched) -> Outcome:
-        folder, last = self.settings.cwd, attempt.lease.record.state.last
+    def _in_place(self, attempt: Attempt, work: _WorkStep) -> Outcome:
+        """Work and check in the user's own folder, so there is nothing to land."""
+        folder = self.settings.cwd
         self._require_blockers_work(attempt)
-        earlier = Progress(attempt) if last else None
-        said = earlier.finished if earlier else None
-        if earlier and said and not said.branch and earlier.carries_on():
-            outcome = Outcome("completed", result=said.result)
+        earlier = _awaiting_its_check(attempt)
+        if earlier and earlier.finished:
+            outcome = Outcome("completed", result=earlier.finished.result)
         else:
-            earlier, outcome = None, worker.work(attempt, folder)
+            outcome = work.run(attempt, folder)
         for command in self._checks.of(attempt.spec):
             if ending := self._checks.run(attempt.job, "verify", command, folder):
                 if ending.kind == "deferred":  # only the check is tried again
                     Progress(attempt).finish(outcome.result, branch="")
-                    worker.would_repeat = False
+                    work.would_repeat = False
                 elif earlier:
                     earlier.forget_work()
                 return ending
@@ -80,24 +87,23 @@ class Pipeline:
             disk.sync_file_system(folder)
         return outcome
 
-    def _in_worktree(self, attempt: Attempt, worker: _Watched, landing: Landing) -> Outcome:
+    def _in_worktree(self, attempt: Attempt, work: _WorkStep, landing: Landing) -> Outcome:
+        """Work and check in the task's own worktree, and land that on the plan's branch."""
         delivery = Delivery(attempt, landing)
-        follow_up = getattr(worker.worker, "follow_up", None)  # only a coding agent has one
 
-        def ask(question: str) -> str:
-            assert follow_up is not None
+        def ask(worker: Answerer, question: str) -> str:
             with delivery.worker_inside():
-                return str(follow_up(attempt, delivery.folder, question))
+                return worker.follow_up(attempt, delivery.folder, question)
 
+        follow_up = partial(ask, work.worker) if isinstance(work.worker, Answerer) else None
         try:
-            if delivery.prepare():
+            if delivery.prepare():  # else an earlier attempt finished the work
                 with delivery.worker_inside():
-                    said = worker.work(attempt, delivery.folder)
-                    delivery.finish(said)
-                    worker.would_repeat = False
+                    delivery.finish(work.run(attempt, delivery.folder))
+                    work.would_repeat = False
             outcome = None
-            while outcome is None:
-                outcome = delivery.land(delivery.check(ask if follow_up else None))
+            while outcome is None:  # work that is moved to a newer branch is checked again
+                outcome = delivery.land(delivery.check(follow_up))
         except (Ended, Cancelled) as ending:
             outcome = outcome_of(ending)
         if self.settings.sync and outcome.kind == "completed" and "worktree" in attempt.facts:
@@ -105,25 +111,34 @@ class Pipeline:
         return delivery.conclude(outcome)
 
     def _chore(self, attempt: Attempt) -> Outcome:
+        """A `reject` or a `sync` has no worker: git makes its commit, and the queue lands it."""
         if self.landing is None:
             return Outcome("gave_up", "it changes the plan's branch, and this run has no worktrees")
-        return (chores.revert if attempt.spec.chore == "reject" else chores.sync)(
-            attempt, self.landing
-        )
+        chore = chores.revert if attempt.spec.chore == "reject" else chores.sync
+        return chore(attempt, self.landing)
 
     def _require_blockers_work(self, attempt: Attempt) -> None:
         if needed := self._blockers.require(attempt):
             blockers.require_in_checkout(Git(attempt.job, self.settings.cwd), attempt.spec, needed)
 
 
-class _Watched:
-    """A worker, and whether the next attempt would do again what it has done in this one."""
+def _awaiting_its_check(attempt: Attempt) -> Progress | None:
+    """Work that an earlier attempt finished in place, if only its check is left to do."""
+    if attempt.lease.record.state.last is None:
+        return None
+    progress = Progress(attempt)
+    in_place = progress.finished is not None and not progress.finished.branch
+    return progress if in_place and progress.carries_on() else None
+
+
+class _WorkStep:
+    """Runs the worker, and knows whether the next attempt would do again what it has done."""
 
     def __init__(self, worker: Worker, *, sync: bool) -> None:
         self.worker, self._sync = worker, sync
         self.would_repeat = False
 
-    def work(self, attempt: Attempt, folder: str) -> Outcome:
+    def run(self, attempt: Attempt, folder: str) -> Outcome:
         """Returns only if the worker says that it is done."""
         if self._sync:  # its checkpoints describe files in this folder
             attempt.job.env["OUTLIVE_SYNC"] = folder

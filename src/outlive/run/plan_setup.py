@@ -10,7 +10,7 @@ from outlive.attempt import Halt
 from outlive.attempt.command import Command
 from outlive.coding.budget import Budget
 from outlive.model.errors import InvalidArguments
-from outlive.model.task import Lane, id_for
+from outlive.model.task import FOR_AN_AGENT, Lane, id_for
 from outlive.model.values import quoted
 from outlive.process import Cancelled, Site
 from outlive.run.plan_settings import Resolved
@@ -45,7 +45,7 @@ class PlanSetup:
         self.plan, self.resolved, self._capabilities = plan, resolved, capabilities
         file, run = resolved.settings, resolved.settings.run
         chosen = {} if resolved.command else chosen_tables(file, capabilities)
-        lanes = [lane for lane in lanes if lane.runner in ("anyone", "gated")]
+        lanes = [lane for lane in lanes if lane.runner in FOR_AN_AGENT]
         names = {lane.agent for lane in lanes if lane.agent}
         names |= {strategy.agent for strategy in strategies if strategy.agent}
         tables = chosen | {name: table_of(name, file, capabilities) for name in names}

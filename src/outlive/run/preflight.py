@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import get_args
 
 from outlive.attempt import Ended, Halt
 from outlive.coding.budget import Budget
 from outlive.graph import Graph
 from outlive.landing.checks import Checks
 from outlive.model.errors import InvalidArguments
-from outlive.model.state import Outcome, Stage
-from outlive.model.task import id_for
+from outlive.model.state import STAGES, Outcome, Stage
+from outlive.model.task import FOR_AN_AGENT, id_for
 from outlive.process import Cancelled, Job, Site
 from outlive.run.pipeline import Pipeline
 from outlive.settings import RunSettings
@@ -108,7 +107,7 @@ class Preflight:
         verify = self._settings.verify or ""
         self._notice(f"Checking the base: {verify}")
         if ending := check():
-            is_red = ending.kind != "timeout" and ending.reason.startswith("its verify")
+            is_red = ending.step == "verify"
             if not (is_red and self._settings.allow_red):
                 raise _on_the_base(ending, " Mend that, or pass --allow-red." if is_red else "")
             self._notice("The base is red. A task is done only when it is green.")
@@ -132,8 +131,8 @@ class Preflight:
     def _stages_of_agent_tasks(self, tx: Tx) -> set[Stage]:
         return {
             queue.stage
-            for queue in tx.ledger.queues(*get_args(Stage))
-            if queue.lane.plan == self._plan and queue.lane.runner in ("anyone", "gated")
+            for queue in tx.ledger.queues(*STAGES)
+            if queue.lane.plan == self._plan and queue.lane.runner in FOR_AN_AGENT
         }
 
 
