@@ -8,6 +8,7 @@ from outlive.landing.branch import was_squashed
 from outlive.landing.git import read_git
 from outlive.landing.review import review
 from support.landing import watched
+from support.mornings import after, follow, offered
 from support.runs import outcomes, shown
 
 
@@ -90,6 +91,30 @@ def test_a_task_does_not_start_once_its_own_plans_branch_was_deleted(night, live
 
     assert "it needs the work of plan/a" in shown(live, "b").reason
     assert night.starts() == ["a", "b"]
+
+
+def test_the_review_flags_landed_work_that_no_branch_has_and_offers_it_back(night, live):
+    night.plan(a="echo >a", b=after("a", script="echo >b"), c=after("b", script="echo >c"))
+    night.run()
+    tip = night.git("rev-parse", "outlive/plan")
+
+    def gone():
+        return [task.key for task in review(live).tasks if "gone" in task.flags and not task.merged]
+
+    assert gone() == []
+    night.git("rebase", "-q", "--onto", f"{tip}~2", f"{tip}~", "outlive/plan")
+    night.git("switch", "-q", "main")
+    assert gone() == ["plan/b"], "c is there as a copy"
+    night.git("branch", "-qD", "outlive/plan")
+    assert gone() == ["plan/a", "plan/b", "plan/c"]
+    [restore] = offered(night.cli("status").stdout)
+    follow(night, restore)
+    assert (night.git("rev-parse", "outlive/plan"), gone()) == (tip, [])
+    night.git("merge", "-q", "--squash", "outlive/plan")
+    night.commit(other="a squash with no trailer")
+    night.commit(a="the user's own change to it")
+    night.git("branch", "-qD", "outlive/plan")
+    assert gone() == []
 
 
 def test_work_that_the_user_left_out_does_not_come_back_with_the_next_nights_tasks(night, live):

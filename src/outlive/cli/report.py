@@ -6,8 +6,10 @@ from collections.abc import Iterable
 import click
 
 from outlive.cli.text import COLOURS, name_of, one_line, printable
+from outlive.landing.gone import Gone
+from outlive.landing.review import Unmerged
 from outlive.model.wording import duration, plural
-lazy from outlive.landing.review import Unmerged
+lazy from outlive.landing.git import listed
 lazy from outlive.run.report import Row
 
 _MOST_ROWS = 100
@@ -65,6 +67,14 @@ def merge_lines(unmerged: list[Unmerged], *, reviewed: bool = False) -> Iterable
             yield f"\n{work}. To {'' if reviewed else 'review and '}merge:"
             steps.append(each.merge)
         yield from (f"  $ {printable(step)}" for step in steps)
+
+
+def gone_lines(gone: list[Gone]) -> Iterable[str]:
+    for each in gone:
+        names, branch = one_line(listed([*each.tasks.values()], 3), 500), one_line(each.branch, 300)
+        problem = f"The work of {names} is on no branch: {branch} was deleted or rewritten."
+        yield f"\n{click.style(problem, fg='red')} To get it back:"
+        yield f"  $ {printable(each.restore)}"
 
 
 def _sums(rows: list[Row]) -> list[str]:

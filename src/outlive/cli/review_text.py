@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import click
 from rich.cells import cell_len, set_cell_size
 
-from outlive.cli.report import merge_lines
+from outlive.cli.report import gone_lines, merge_lines
 from outlive.cli.text import COLOURS, name_of, one_line, printable
 from outlive.graph import Graph
 from outlive.landing.review import GROUPS, Group, Review, TaskReview
@@ -44,7 +44,8 @@ class Screen:
         head = [
             click.style(line, bold=True) for line in self._wrap(_totals(plan, groups, found), "")
         ]
-        foot = [*([""] if notes else []), *notes, *merge_lines(found.branches, reviewed=True)]
+        foot = [*([""] if notes else []), *notes, *gone_lines(found.gone)]
+        foot += merge_lines(found.branches, reviewed=True)
         room = self._height and self._height - len("\n".join(head + foot).splitlines()) - 2
         with self._graph.snapshot():
             return [*head, *self._groups(groups, room), *foot]
@@ -52,9 +53,10 @@ class Screen:
     def task(self, task: TaskReview, diff: str) -> Iterable[str]:
         self._margin = ""
         yield click.style(f"{name_of(task)}: {one_line(task.subject)}", bold=True)
+        where = f"{'was ' if 'gone' in task.flags else ''}on {one_line(task.branch or '')}"
         facts = (
             click.style(task.label or task.phase, fg=COLOURS[task.phase]),
-            task.commit and f"{task.commit[:8]} on {one_line(task.branch or '')}",
+            task.commit and f"{task.commit[:8]} {where}",
             task.attempts and plural(task.attempts, "attempt"),
             task.attempts and duration(task.seconds),
             task.cost and f"${task.cost:,.2f}",

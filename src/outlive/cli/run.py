@@ -15,6 +15,7 @@ from outlive.cli.load import keep_done_option, load_file, name_option, redo_opti
 from outlive.cli.progress import Progress
 from outlive.cli.status import counts_line, unfinished_lines
 from outlive.cli.text import one_line, printable
+from outlive.landing.gone import find_gone
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
 from outlive.model.wording import duration, plural
@@ -22,7 +23,7 @@ from outlive.run.assembly import Request, Run, check_request
 from outlive.run.scheduler import STORE_TROUBLE
 from outlive.run.status import GraphStatus, read_status
 from outlive.store.workspace import Workspace
-lazy from outlive.cli.report import attention_lines, merge_lines, table_lines
+lazy from outlive.cli.report import attention_lines, gone_lines, merge_lines, table_lines
 lazy from outlive.landing import review
 lazy from outlive.run import report
 lazy from outlive.run.detach import Detached
@@ -162,8 +163,9 @@ def run_command(
         yield from table_lines(rows)
         yield from attention_lines(rows)
         yield from _summary(now, progress, stopped, reason, file)
-        plans = {row.plan for row in rows if row.branch}
-        yield from merge_lines(review.unmerged(graph, plans, call.checkout) if plans else [])
+        if plans := {row.plan for row in rows if row.branch}:
+            yield from gone_lines(find_gone(graph, plans, call.checkout))
+            yield from merge_lines(review.unmerged(graph, plans, call.checkout))
 
     call.answer(summary, lines)
     return 1 if now.left else 0

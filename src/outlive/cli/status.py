@@ -22,7 +22,8 @@ from outlive.run.status import (
 )
 from outlive.store.records.landing import BASES
 from outlive.store.records.run import PLAN_SETTINGS, LiveRun
-lazy from outlive.cli.report import merge_lines
+lazy from outlive.cli.report import gone_lines, merge_lines
+lazy from outlive.landing.gone import find_gone
 lazy from outlive.landing.review import unmerged
 
 _MOST_NAMED = 4
@@ -55,7 +56,9 @@ def status_command(call: Call, plan: str | None) -> None:
         for path, step in changed.items():
             yield f"\n{one_line(path, 500)} has changed since it was loaded.\n  $ {printable(step)}"
         if state in ("finished", "stuck") and graph.session.run("read", BASES.all):
-            yield from merge_lines(unmerged(graph, [plan] if plan else None, call.checkout))
+            plans = [plan] if plan else None
+            yield from gone_lines(find_gone(graph, plans, call.checkout))
+            yield from merge_lines(unmerged(graph, plans, call.checkout))
 
     facts = {"state": state, "verdict": sentence, "counts": now.counts, "runs": runs}
     call.answer(facts | {"unfinished": now.unfinished, "sweeps": sweeps}, lines)

@@ -30,6 +30,7 @@ git            running git, and syncing what it wrote
 
 For people
 review         what each task did; leftovers: what `prune` may remove
+gone           landed work that no branch has any more
 
 Git is killed with its supervisor, so each step can be cut off anywhere and done again.
 """

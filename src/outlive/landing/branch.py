@@ -10,15 +10,15 @@ from pathlib import Path
 
 from outlive.landing import changes
 from outlive.landing.changes import Change
-from outlive.landing.git import Git, break_lock, failure, sync_objects, sync_ref
+from outlive.landing.git import Git, break_lock, failure, read_git, sync_objects, sync_ref
 from outlive.landing.repository import Repository, registry, slug
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
 
 TASK_BRANCHES = "outlive-tasks"
-RESTART = "Start again from the base"  # the message of the commit that follows a squash
 
 _NOT_IN_A_REF = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|(?<![^/])[./]|\.lock(?![^/])|[./]$")
+_RESTART = "Start again from the base"  # the message of the commit that follows a squash
 _PUSH = ("push", "--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
 _LOCAL_OFFER = "refs/outlive/offer"  # one is enough: a machine lands one batch at a time
 _MOST_SQUASH_CANDIDATES = 100  # each costs a merge, and a squash comes soon after its branch
@@ -212,6 +212,19 @@ def is_merged(git: Git, commit: str, into: str) -> bool:
     return was_squashed(git.read, commit, into)
 
 
+def commits_to_merge(folder: str, ref: str, into: str) -> int:
+    """None are left of a branch that is gone, or that was squashed or picked whole."""
+    count = int(read_git(folder, "rev-list", "--count", f"{into}..{ref}", "--") or 0)
+    merged = count and read_git(folder, "merge-tree", "--write-tree", into, ref)
+    return 0 if merged and merged == read_git(folder, "rev-parse", f"{into}^{{tree}}") else count
+
+
+def restarts_in(folder: str, revisions: str) -> list[str]:
+    """The base had taken all that came before one of these, though not as the same commits."""
+    found = read_git(folder, "rev-list", "--merges", f"--grep=^{_RESTART}$", revisions, "--")
+    return (found or "").split()
+
+
 def was_squashed(read: Callable[..., str | None], ref: str, into: str) -> bool:
     """Whether some commit of `into` had the branch's whole change, whatever came after it.
 
@@ -238,7 +251,7 @@ def _moved_up(git: Git, tip: str, base: str) -> str:
         return base
     if not is_merged(git, tip, base):
         return tip
-    return git.commit(f"{base}^{{tree}}", [tip, base], RESTART)
+    return git.commit(f"{base}^{{tree}}", [tip, base], _RESTART)
 
 
 def _offer(commit: str) -> str:

@@ -66,7 +66,7 @@ class Delivery:
         self._set_up()
         if self._merges and not worktree.state.has("used"):
             work.lay(worktree, Change(self._merges), tip, conflicts=True)
-        self._tell_agent()
+        self._tell_agent(tip)
         return True
 
     @contextmanager
@@ -275,7 +275,7 @@ class Delivery:
                 raise Ended(failure)
             attempt.notes.append("The setup failed when it was run again here. Find out why.")
 
-    def _tell_agent(self) -> None:
+    def _tell_agent(self, tip: str) -> None:
         attempt, worktree = self._attempt, self._worktree
         if attempt.spec.command:
             return

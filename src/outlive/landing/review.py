@@ -15,8 +15,9 @@ from msgspec.structs import astuple, replace
 
 from outlive.graph import Graph
 from outlive.graph.views import Entry, TaskView
-from outlive.landing.branch import RESTART, branch_for, was_squashed
+from outlive.landing.branch import branch_for, commits_to_merge, restarts_in, was_squashed
 from outlive.landing.git import read_git
+from outlive.landing.gone import Gone, find_gone
 from outlive.landing.state_files import StateFiles
 from outlive.landing.worktree import find_worktree, name_for
 from outlive.model import rules
@@ -74,6 +75,7 @@ class Review(Struct, frozen=True):
     tasks: list[TaskReview]  # flagged ones first, then held ones
     branches: list[Unmerged] = field(default_factory=list)
     not_started: int = 0
+    gone: list[Gone] = field(default_factory=list)
 
 
 def review(graph: Graph, plan: str | None = None, checkout: str | None = None) -> Review:
@@ -82,10 +84,12 @@ def review(graph: Graph, plan: str | None = None, checkout: str | None = None) -
         found, counts = tasks(graph, plan), graph.counts(plan)
     started = [task for task in found if task.phase in ("ready", "blocked")]
     not_started = counts["ready"] + counts["blocked"] - len(started)
-    branches = unmerged(graph, {task.plan for task in found if task.branch}, checkout)
+    plans = {task.plan for task in found if task.branch}
+    branches, gone = unmerged(graph, plans, checkout), find_gone(graph, plans, checkout)
     found = _with_merged(checkout or graph.workspace.root, with_files(graph, found), branches)
+    found = _with_gone(found, gone)
     found.sort(key=lambda task: (not task.flags, task.phase != "held"))
-    return Review(found, branches, not_started)
+    return Review(found, branches, not_started, gone)
 
 
 def tasks(graph: Graph, plan: str | None) -> list[TaskReview]:
@@ -102,7 +106,8 @@ def tasks(graph: Graph, plan: str | None) -> list[TaskReview]:
 
 
 def of_task(graph: Graph, task_id: str) -> TaskReview:
-    return with_files(graph, graph.session.run("read", _read, graph, [graph.entry(task_id)]))[0]
+    found = with_files(graph, graph.session.run("read", _read, graph, [graph.entry(task_id)]))
+    return _with_gone(found, find_gone(graph, [found[0].plan]) if found[0].commit else [])[0]
 
 
 def with_files(graph: Graph, found: list[TaskReview]) -> list[TaskReview]:
@@ -162,13 +167,6 @@ def unmerged(
         merge = f"{switch}git merge {shlex.quote(branch)}"
         found.append(Unmerged(plan, branch, base, commits, merge, behind, conflicts))
     return found
-
-
-def commits_to_merge(folder: str, ref: str, into: str) -> int:
-    """None are left of a branch that is gone, or that was squashed or picked whole."""
-    count = int(read_git(folder, "rev-list", "--count", f"{into}..{ref}", "--") or 0)
-    merged = count and read_git(folder, "merge-tree", "--write-tree", into, ref)
-    return 0 if merged and merged == read_git(folder, "rev-parse", f"{into}^{{tree}}") else count
 
 
 def unfinished_chores(tx: Tx, plan: str | None, kind: Chore) -> list[Record]:
@@ -282,9 +280,7 @@ def _with_merged(folder: str, found: list[TaskReview], open_: list[Unmerged]) ->
     for each in open_:
         commits = {task.commit for task in found if task.commit and task.plan == each.plan}
         base = f"refs/heads/{each.base}" if each.base else "HEAD"
-        # The base had taken all that came before a restart, though not as those commits.
-        search = (f"--grep=^{RESTART}$", f"{base}..refs/heads/{each.branch}", "--")
-        restarts = (read_git(folder, "rev-list", "--merges", *search) or "").split()
+        restarts = restarts_in(folder, f"{base}..refs/heads/{each.branch}")
         asked = "\n".join([*commits, *(f"^{taken}" for taken in (base, *restarts)), ""])
         if (lacking := read_git(folder, "rev-list", "--stdin", stdin=asked)) is not None:
             in_base |= commits - set(lacking.split())
@@ -296,6 +292,17 @@ def _with_merged(folder: str, found: list[TaskReview], open_: list[Unmerged]) ->
         return task.plan in settled or (task.commit in in_base and not task.rejected)
 
     return [replace(task, merged=True) if is_merged(task) else task for task in found]
+
+
+def _with_gone(found: list[TaskReview], gone: list[Gone]) -> list[TaskReview]:
+    ids = {task_id for each in gone for task_id in each.tasks}
+    flag = Flag("gone", "its commit is on no branch any more")
+
+    def flagged(task: TaskReview) -> TaskReview:
+        flags, findings = [flag.name, *task.flags], [flag, *task.findings]
+        return replace(task, group="flagged", flags=flags, findings=findings, merged=False)
+
+    return [flagged(task) if task.id in ids else task for task in found]
 
 
 def _kept_worktree(

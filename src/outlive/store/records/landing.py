@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from outlive.store.records import Kind
 
-FlagName = Literal["protected", "tests_changed", "no_change", "denied"]
+FlagName = Literal["protected", "tests_changed", "no_change", "denied", "gone"]
 
 
 class Flag(Struct, frozen=True):

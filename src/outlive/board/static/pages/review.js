@@ -26,6 +26,7 @@ const FLAGS = {
   tests_changed: "Tests changed",
   no_change: "No change",
   denied: "Tool refused",
+  gone: "Gone",
 };
 
 const workOf = remote("review", drawReview);
