@@ -8,7 +8,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from outlive.mcp.http import make_app
-from outlive.mcp.tokens import Tokens
+from outlive.mcp.tokens import AccessTokens
 from support.mcp_client import over_http, use
 
 pytestmark = pytest.mark.anyio
@@ -20,7 +20,7 @@ async def test_each_token_is_one_identity_until_it_is_revoked(cli, live, workspa
     server = cli.start("mcp", "--http", "--port", "0", "--json")
     url = json.loads(server.stdout.readline())["url"]
     assert url.startswith("http://127.0.0.1:")
-    bob_token = Tokens(live.workspace).issue("bob")  # while it runs
+    bob_token = AccessTokens(live.workspace).issue("bob")  # while it runs
 
     async with over_http(url, ann_token) as ann, over_http(url, bob_token, "legacy") as bob:
         clients = {"ann": ann, "bob": bob}
@@ -35,7 +35,7 @@ async def test_each_token_is_one_identity_until_it_is_revoked(cli, live, workspa
         assert (await use(clients[owner], "save_checkpoint", task_id=task, state=big))["saved"]
 
     cli("mcp", "--revoke", "ann")
-    Tokens(live.workspace).issue("bob")
+    AccessTokens(live.workspace).issue("bob")
     for token in (ann_token, bob_token, ""):
         headers = {"Authorization": f"Bearer {token}".strip()}
         refused = httpx2.post(url, json={}, headers=headers, trust_env=False)
@@ -54,7 +54,7 @@ def test_host_and_origin_are_checked_on_every_bind_address(live, bound, revision
     """In process: `bound` only configures the app, and nothing listens."""
     params = {"name": "create_task", "arguments": {"subject": "s"}}
     headers = {
-        "Authorization": f"Bearer {Tokens(live.workspace).issue('ann')}",
+        "Authorization": f"Bearer {AccessTokens(live.workspace).issue('ann')}",
         "Accept": "application/json, text/event-stream",
         "MCP-Protocol-Version": revision,
     }
@@ -84,7 +84,7 @@ def test_host_and_origin_are_checked_on_every_bind_address(live, bound, revision
 def test_a_server_that_could_not_work_is_refused_with_the_reason(cli, live):
     assert "--new-token" in cli.error("mcp", "--http", status=2)["message"]
     assert "needs --http" in cli.error("mcp", "--port", "1", status=2)["message"]
-    Tokens(live.workspace).issue("ann")
+    AccessTokens(live.workspace).issue("ann")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert "in use" in cli.error("mcp", "--http", "--port", port, status=2)["message"]

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from outlive import InvalidArguments
-from outlive.attempt.command import Command
+from outlive.attempt.command import CommandWorker
 from outlive.run.assembly import Request, Run
 from outlive.run.orchestrator import ComponentDied, Orchestrator
 from support.runs import Deaf, one_store
@@ -58,7 +58,7 @@ def test_a_component_that_dies_ends_the_run_loudly_and_charges_nothing(live, mon
         raise ZeroDivisionError("a bug")
 
     task = live.create("a")
-    monkeypatch.setattr(Command, "work", broken)
+    monkeypatch.setattr(CommandWorker, "work", broken)
     with pytest.raises(ComponentDied, match=r"pool.*a bug"):
         Run(live, Request(live.workspace.root, command=("true",)), Deaf()).execute()
     assert (live.show(task.id).phase, live.show(task.id).restarts) == ("requeued", 0)

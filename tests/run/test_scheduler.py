@@ -13,7 +13,7 @@ from outlive.model.state import Outcome
 from outlive.run.plan_settings import resolve
 from outlive.run.plan_setup import PlanSetup
 from outlive.run.pool import Pool
-from outlive.run.routing import Routing, Scope
+from outlive.run.routing import Routing, RunScope
 from outlive.run.scheduler import Scheduler
 from outlive.settings import RunSettings, Settings
 from support import wait_until
@@ -38,7 +38,7 @@ class Bench:
         settings = RunSettings(workers=workers, backoff=0)
         self.starts, self.endings, self.notices = SimpleQueue(), SimpleQueue(), SimpleQueue()
         self.pool = IdlePool(graph, SimpleNamespace(own_jobs=[]), settings)
-        routing = Routing(graph, Scope(), DeterministicScorer())
+        routing = Routing(graph, RunScope(), DeterministicScorer())
         resolved = resolve(None, Settings(settings), {}, own=True)
         self.setup = PlanSetup(None, resolved, (), (), (), expects_agent=False)
         routing.opened(self.setup, object())

@@ -45,7 +45,7 @@ class CostSpent(ModelFailed):
     code = "cost_spent"
 
 
-class Usage(Struct):
+class ProcessUsage(Struct):
     """What this process has used."""
 
     requests: int = 0
@@ -69,7 +69,7 @@ class Provider:
             client.max_retries = 0
         self._loop = asyncio.Runner()  # one for all requests, which share connections
         self._max_cost = max_cost
-        self.usage = Usage()
+        self.usage = ProcessUsage()
 
     def close(self) -> None:
         self._loop.close()

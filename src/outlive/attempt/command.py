@@ -14,7 +14,7 @@ from outlive.settings import RunSettings
 CUT = "[cut: this is only the end of the output]"
 
 
-class Command:
+class CommandWorker:
     """Runs the task's own command, or else this agent, with the brief on its standard input."""
 
     def __init__(self, settings: RunSettings, agent: Sequence[str] = ()) -> None:

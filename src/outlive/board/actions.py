@@ -11,7 +11,7 @@ from outlive.run import decisions
 from outlive.run.decisions import Caller
 
 
-class Said(NamedTuple):
+class DecisionReply(NamedTuple):
     """How a decision ended."""
 
     text: str
@@ -78,25 +78,25 @@ class Reject(_OnTask):
     def title(self, graph: Graph) -> str:
         return f"Reject {graph.entry(self.id).record.spec.name}"
 
-    def decide(self, graph: Graph, caller: Caller) -> Said:
+    def decide(self, graph: Graph, caller: Caller) -> DecisionReply:
         done = decisions.reject(
             graph, self.id, self.text, downstream=self.downstream, caller=caller
         )
         reverted = f", and reverted on {done.branch} as {done.commit[:8]}" if done.commit else ""
         held = f" Held, since they wait for it: {listed(done.held)}." if done.held else ""
-        return Said(f"Rejected {listed(done.tasks)}{reverted}.{held}")
+        return DecisionReply(f"Rejected {listed(done.tasks)}{reverted}.{held}")
 
 
 class Land(_OnTask):
     def title(self, graph: Graph) -> str:
         return f"Land {graph.entry(self.id).record.spec.name}"
 
-    def decide(self, graph: Graph, caller: Caller) -> Said:
+    def decide(self, graph: Graph, caller: Caller) -> DecisionReply:
         self.check_current(graph)
         done = decisions.land(graph, self.id, caller=caller)
         if not done.commit:
-            return Said("It is done, and changed nothing.")
-        return Said(f"Landed on {done.branch} as {done.commit[:8]}.")
+            return DecisionReply("It is done, and changed nothing.")
+        return DecisionReply(f"Landed on {done.branch} as {done.commit[:8]}.")
 
 
 class Sync(_Action):
@@ -105,15 +105,15 @@ class Sync(_Action):
     def title(self, graph: Graph) -> str:
         return f"Sync {self.plan}".strip()
 
-    def decide(self, graph: Graph, caller: Caller) -> Said:
+    def decide(self, graph: Graph, caller: Caller) -> DecisionReply:
         done = decisions.sync(graph, self.plan, caller=caller)
         if done.mend:
             problem = (done.problem or "").partition("\n\n")[0]
             mend = f"The plan's agent is to mend the merge, as task {done.mend[:8]}."
-            return Said(f"It {problem}. {mend}" if problem else mend, settled=False)
+            return DecisionReply(f"It {problem}. {mend}" if problem else mend, settled=False)
         if not done.commit:
-            return Said(f"{done.branch} is up to date.")
-        return Said(f"Merged into {done.branch} as {done.commit[:8]}.")
+            return DecisionReply(f"{done.branch} is up to date.")
+        return DecisionReply(f"Merged into {done.branch} as {done.commit[:8]}.")
 
 
 class Dismiss(_Action):

@@ -17,7 +17,7 @@ from outlive.board.decisions import Decisions
 from outlive.board.detail import causes, changed_files, task_detail
 from outlive.board.diffs import files_of
 from outlive.board.feed import Feed
-from outlive.board.guard import Guard
+from outlive.board.guard import RequestGuard
 from outlive.board.logs import open_log
 from outlive.board.review import work_of
 from outlive.evolution import read_evidence
@@ -130,7 +130,7 @@ def make_app(feed: Feed, decisions: Decisions, token: str) -> ASGIApp:
         Mount("/static", StaticFiles(directory=STATIC)),
     ]
     refusals = dict.fromkeys((OutliveError, msgspec.DecodeError, UnicodeError), _refuse)
-    return Guard(Starlette(routes=routes, exception_handlers=refusals), token)
+    return RequestGuard(Starlette(routes=routes, exception_handlers=refusals), token)
 
 
 def _query[T](request: Request, shape: type[T]) -> T:

@@ -24,7 +24,7 @@ HEADERS = {
 }
 
 
-class Guard:
+class RequestGuard:
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app = app
         self._token = token.encode()

@@ -5,7 +5,7 @@ from itertools import islice, takewhile
 
 from msgspec import Struct
 
-from outlive.board.rows import Row, row_of
+from outlive.board.rows import TaskRow, row_of
 from outlive.board.timeline import KINDS, MOST_SPANS, Span, Timeline
 from outlive.graph import views
 from outlive.graph.views import Entry
@@ -15,10 +15,10 @@ from outlive.store.session import Tx
 MOST_EVENTS = 50_000  # further behind than this, reading the tasks afresh is quicker
 
 
-class Changes(Struct, frozen=True):
+class MirrorChanges(Struct, frozen=True):
     version: int
     whole: bool  # forget all that came before
-    tasks: list[Row]
+    tasks: list[TaskRow]
     removed: list[int]
     spans: list[Span]
 
@@ -55,7 +55,7 @@ class Mirror:
         """The next refresh reads everything."""
         self._cursor: int | None = None  # the last event taken in
         self._first_version = self.version + 1
-        self._rows: _Versioned[int, Row | None] = _Versioned()  # None for a removed task
+        self._rows: _Versioned[int, TaskRow | None] = _Versioned()  # None for a removed task
         self._spans: _Versioned[tuple[int, int], Span] = _Versioned()
         self._seqs: dict[str, int] = {}
         self._abandoned: set[str] = set()
@@ -72,10 +72,10 @@ class Mirror:
             self.forget()  # half an update would stay wrong for ever
             raise
 
-    def since(self, version: int) -> Changes:
+    def since(self, version: int) -> MirrorChanges:
         whole = not self._first_version <= version <= self.version
         rows = self._rows.since(0 if whole else version)
-        return Changes(
+        return MirrorChanges(
             self.version,
             whole,
             [row for _, row in rows if row is not None],

@@ -11,7 +11,7 @@ _MOST_FILES = 5
 _MOST_SUMMARY = 2000
 
 
-class Work(Struct, frozen=True):
+class TaskWork(Struct, frozen=True):
     """What one task did. The page has the rest in the task's row."""
 
     id: str
@@ -30,12 +30,12 @@ class Work(Struct, frozen=True):
     removed: int
 
 
-def work_of(graph: Graph, plan: str | None, checkout: str | None) -> list[Work]:
+def work_of(graph: Graph, plan: str | None, checkout: str | None) -> list[TaskWork]:
     return [_work(task) for task in review(graph, plan, checkout).tasks]
 
 
-def _work(task: TaskReview) -> Work:
-    return Work(
+def _work(task: TaskReview) -> TaskWork:
+    return TaskWork(
         task.id,
         task.group,
         shown(task.summary[:_MOST_SUMMARY] + "…" * (len(task.summary) > _MOST_SUMMARY)),

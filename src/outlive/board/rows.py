@@ -28,7 +28,7 @@ class Traits(Struct, frozen=True, omit_defaults=True, gc=False):
     uses: tuple[str, ...] = ()  # limits
 
 
-class Row(Struct, frozen=True, array_like=True, gc=False):
+class TaskRow(Struct, frozen=True, array_like=True, gc=False):
     """Other tasks are named by their `seq`."""
 
     seq: int
@@ -45,7 +45,7 @@ class Row(Struct, frozen=True, array_like=True, gc=False):
     traits: Traits
 
 
-def row_of(entry: Entry, event: int, seqs: Mapping[str, int]) -> Row:
+def row_of(entry: Entry, event: int, seqs: Mapping[str, int]) -> TaskRow:
     spec, state = entry.record.spec, entry.record.state
     blockers = tuple([seqs[id_] for id_ in spec.blocked_by if id_ in seqs])
     note, moment = _standing(entry)
@@ -65,7 +65,9 @@ def row_of(entry: Entry, event: int, seqs: Mapping[str, int]) -> Row:
         spec.uses,
     )
     named = state.seq, spec.id, spec.name, spec.subject[:MAX_SUBJECT], spec.plan
-    return Row(*named, blockers, entry.phase, note[:MAX_REASON], moment, state.epoch, event, traits)
+    return TaskRow(
+        *named, blockers, entry.phase, note[:MAX_REASON], moment, state.epoch, event, traits
+    )
 
 
 def _redoable(record: Record) -> bool:

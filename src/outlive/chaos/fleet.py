@@ -28,7 +28,7 @@ _WORKER = "from outlive.chaos.calls import work; work()"
 _LAST_WORDS = 2000
 
 
-class Agent(Struct, frozen=True):
+class RunningAgent(Struct, frozen=True):
     process: psutil.Process  # the root of its tree
     guardian: psutil.Process
     supervisor: psutil.Process
@@ -78,7 +78,7 @@ class Fleet:
                     self.failures.append(f"exit status {status}: {words[-_LAST_WORDS:].strip()}")
         return bool(self._supervisors)
 
-    def agents(self) -> list[Agent]:
+    def agents(self) -> list[RunningAgent]:
         """The agent of each guardian of each supervisor."""
         children: dict[int, list[psutil.Process]] = {}
         found = psutil.Process().children(recursive=True)
@@ -91,14 +91,14 @@ class Fleet:
         self._descendants = {*ours, *_living(self._descendants.difference(ours))}
         jobs = self._jobs()
         return [
-            Agent(root, guardian, supervisor, *job, self._is_at_gate(root, job[0]))
+            RunningAgent(root, guardian, supervisor, *job, self._is_at_gate(root, job[0]))
             for supervisor in self._supervisors
             for guardian in children.get(supervisor.pid, ())
             for root in children.get(guardian.pid, ())
             if (job := jobs.get(root.pid))
         ]
 
-    def is_alive(self, agent: Agent) -> bool:
+    def is_alive(self, agent: RunningAgent) -> bool:
         return agent.supervisor in self._supervisors and bool(_living([agent.process]))
 
     def supervisor(self, pid: int) -> psutil.Process | None:

@@ -7,7 +7,7 @@ import psutil
 from msgspec import Struct
 
 from outlive.chaos.faults import Kind
-from outlive.chaos.fleet import Agent, Fleet
+from outlive.chaos.fleet import Fleet, RunningAgent
 from outlive.chaos.history import Violation
 from outlive.chaos.scratch import Scratch
 from outlive.graph import Graph
@@ -106,7 +106,7 @@ class Injector:
                 if event.kind == "waiting":  # it rode out its fault, and needs no successor
                     self._unrecovered.pop(task_id, None)
 
-    def _strike_agent(self, agent: Agent) -> None:
+    def _strike_agent(self, agent: RunningAgent) -> None:
         """A task's faults strike while its command runs, or at the gate that follows that."""
         lease, waiting = self._leases.get(agent.task_id), self._scratch.faults.get(agent.task_id)
         if not (lease and waiting and lease.epoch == agent.epoch) or waiting[0].landing:

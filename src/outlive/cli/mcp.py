@@ -8,7 +8,7 @@ from click.core import ParameterSource
 
 from outlive.cli.call import Call, command, extra
 from outlive.cli.text import one_line
-from outlive.mcp.tokens import Tokens
+from outlive.mcp.tokens import AccessTokens
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import check_name, quoted
 from outlive.tools import ToolContext
@@ -60,7 +60,7 @@ def mcp_command(
     call.people_only()
     if source("as_name") is ParameterSource.COMMANDLINE:
         raise InvalidArguments("over HTTP a token gives the identity; use --new-token, not --as")
-    tokens = Tokens(call.graph.workspace)
+    tokens = AccessTokens(call.graph.workspace)
     if new_token is not None:
         token = tokens.issue(new_token)
         call.answer({"identity": new_token.strip(), "token": token}, lambda: [token])

@@ -12,7 +12,7 @@ from outlive.attempt.site import site_for
 from outlive.cli.call import Call, command
 from outlive.cli.text import one_line
 from outlive.coding.catalog import PRESETS
-from outlive.coding.planner import Draft, PlanningFailed, draft_plan
+from outlive.coding.planner import DraftPlan, PlanningFailed, draft_plan
 from outlive.graph import open_graph
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import MAX_TEXT_BYTES, check_name, quoted
@@ -104,7 +104,7 @@ def _only_agent(settings: Settings) -> str:
     return coding[0]
 
 
-def _lines(draft: Draft, output: str, words: list[str], has_check: bool) -> Iterable[str]:
+def _lines(draft: DraftPlan, output: str, words: list[str], has_check: bool) -> Iterable[str]:
     cost = f", for ${draft.usage.cost:.2f}" if draft.usage.cost else ""
     yield f"Wrote {plural(len(draft.plan.tasks), 'task')} to {one_line(output, 2000)}{cost}:"
     width = max(len(one_line(task.key)) for task in draft.plan.tasks)

@@ -58,7 +58,7 @@ class PlanningFailed(OutliveError):
     code = "planning_failed"
 
 
-class Draft(Struct, frozen=True):
+class DraftPlan(Struct, frozen=True):
     text: str
     plan: Plan
     usage: Usage
@@ -70,7 +70,7 @@ def draft_plan(
     goal: str,
     model: str | None,
     notice: Callable[[str], None],
-) -> Draft:
+) -> DraftPlan:
     """A plan that would load. The agent is asked to mend one that would not."""
     access, whole = Access("read", program.checkout, program.checkout), _PROMPT.format(goal=goal)
     request, used, counted = Request(whole, access, model), Usage(), Usage()
@@ -84,7 +84,7 @@ def draft_plan(
             raise PlanningFailed(f"{program.name} wrote no plan: {reply.message}")
         text = plan_in(stream.last_words)
         try:
-            return Draft(text, _checked(text), used)
+            return DraftPlan(text, _checked(text), used)
         except OutliveError as error:
             fault = str(error)
         if left:

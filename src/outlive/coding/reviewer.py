@@ -26,7 +26,7 @@ _HOW_TO_ANSWER = (
 _VERDICT = re.compile(r"^\W*VERDICT\W+(?:(APPROVED?)|REQUEST.CHANGES)\W*\Z", re.I | re.M)
 
 
-class Reviewer:
+class AgentReviewer:
     """A program that is no coding agent answers by its exit status: 0 approves, and 1 does not."""
 
     def __init__(self, program: Program, model: str | None, budget: Budget) -> None:

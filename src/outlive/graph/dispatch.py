@@ -12,11 +12,11 @@ from outlive.graph.limits import Allowance
 from outlive.model import rules
 from outlive.model.errors import SpawnDisabled, SpawnLimitReached
 from outlive.model.state import Outcome, Record, Stage, State, Want
-from outlive.store.ledger import Queue
+from outlive.store.ledger import LaneQueue
 from outlive.store.session import Tx
 
 Report = tuple[Record, Outcome]  # a task as it was granted, and how its attempt ended
-_Source = tuple[Queue, tuple[int, ...] | None]  # a queue, and which of its tasks are wanted
+_Source = tuple[LaneQueue, tuple[int, ...] | None]  # a queue, and which of its tasks are wanted
 
 TAKEABLE: tuple[Stage, ...] = ("ready", "requeued")
 _WORTH_OVERLAP = 10  # reports that the server writes while the next grants are worked out
@@ -53,7 +53,9 @@ class Dispatcher[T]:
     ) -> None:
         self._grant, self._heartbeat, self._survey_every = grant, heartbeat, survey_every
         self._next_survey = 0.0
-        self._sole: tuple[Want, Queue] | None = None  # the only queue that the last survey found
+        self._sole: tuple[Want, LaneQueue] | None = (
+            None  # the only queue that the last survey found
+        )
 
     def turn(self, tx: Tx, reports: Sequence[Report], want: Want, room: int) -> Turn[T]:
         """End the reported attempts, and grant up to `room` tasks."""
@@ -131,7 +133,7 @@ def outlook(tx: Tx, want: Want) -> Outlook:
     return Outlook(min(waits, default=None), min(expiries, default=None), tuple(sorted(limits)))
 
 
-def _wanted(queues: list[Queue], want: Want) -> list[_Source]:
+def _wanted(queues: list[LaneQueue], want: Want) -> list[_Source]:
     return [(queue, among) for queue in queues if (among := want.among(queue.lane)) != ()]
 
 
@@ -186,6 +188,6 @@ def _rank(record: Record) -> tuple[float, int]:
     return -record.spec.priority, record.state.seq
 
 
-def _best(queue: Queue) -> tuple[float, int]:
+def _best(queue: LaneQueue) -> tuple[float, int]:
     """No task of the queue ranks before this. Any requeued task may have just become due."""
     return (-queue.priority, queue.seq) if queue.stage == "ready" else (float("-inf"), 0)

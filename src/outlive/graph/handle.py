@@ -36,7 +36,7 @@ from outlive.store.session import Clock, Session, Tx
 from outlive.store.workspace import Workspace
 lazy from outlive.graph import dispatch, measures, messages
 lazy from outlive.graph.results import Results
-lazy from outlive.graph.worker import Worker, check_handler
+lazy from outlive.graph.worker import HandlerWorker, check_handler
 lazy from outlive.store.records.run import RUNS
 
 
@@ -289,7 +289,9 @@ class Graph(Controls):
             return self.terms(tx, ttl)
 
         terms = self.session.run("write", enrol)
-        return Worker(self.session, owner, terms, want, batch, stop, self.picker).run(handler)
+        return HandlerWorker(self.session, owner, terms, want, batch, stop, self.picker).run(
+            handler
+        )
 
     # For the layers above, inside a transaction of their own
 

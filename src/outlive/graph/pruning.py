@@ -15,7 +15,7 @@ from outlive.store.session import Session, Tx
 _STARTED: tuple[Stage, ...] = ("blocked", "claimed", "leased", "requeued", "held")
 
 
-class Scope:
+class PruneScope:
     """The tasks whose leftovers may go. Given the ids of all `known` tasks, so may strays.
 
     A stray belongs to no task, and was last used `before` the tasks were read.
@@ -33,14 +33,14 @@ class Scope:
         return self._known is not None and task_id not in self._known and last_used <= self._before
 
 
-def finished_before(session: Session, before: float) -> Scope:
+def finished_before(session: Session, before: float) -> PruneScope:
     """Completed tasks to which nothing has happened since then, and strays as old."""
     finished, known = {}, set()
     for seq, task_id, stage, active in paged(session, queries.last_active):
         known.add(task_id)
         if stage == "done" and active <= before:
             finished[task_id] = seq
-    return Scope(finished, before, known)
+    return PruneScope(finished, before, known)
 
 
 def active_since(session: Session, task_ids: Collection[str], moment: float) -> bool:
@@ -48,7 +48,7 @@ def active_since(session: Session, task_ids: Collection[str], moment: float) -> 
     return any(task_id in task_ids and active > moment for _, task_id, _, active in rows)
 
 
-def spent_agents(session: Session, scope: Scope) -> list[str]:
+def spent_agents(session: Session, scope: PruneScope) -> list[str]:
     """The dead agents that no successor will need, and that no person can resume."""
     spent = [
         agent.id
@@ -72,12 +72,12 @@ def delete_agents(session: Session, ids: list[str]) -> None:
         session.run("shape", _forget_ended_lineages, session)
 
 
-def count_steps(session: Session, scope: Scope) -> int:
+def count_steps(session: Session, scope: PruneScope) -> int:
     count = _in_ledger(queries.count_steps)
     return sum(session.run("read", count, some) for some in batches(list(scope.tasks.values())))
 
 
-def delete_traces(session: Session, scope: Scope) -> None:
+def delete_traces(session: Session, scope: PruneScope) -> None:
     """Delete completed tasks' steps, and the ends of their logs that the ledger has."""
 
     def delete(tx: Tx, ids: Sequence[str]) -> None:

@@ -49,7 +49,7 @@ class _TimedOut(SystemExit):
     """Raised inside a handler. As a SystemExit, it leaves no transaction open behind it."""
 
 
-class Worker:
+class HandlerWorker:
     def __init__(
         self,
         session: Session,

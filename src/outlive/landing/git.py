@@ -40,7 +40,7 @@ _ABSENT = (FileNotFoundError, NotADirectoryError)  # with reftables, refs/heads 
 _MOST_LISTED = 10
 
 
-class Answer(Struct, frozen=True):
+class GitAnswer(Struct, frozen=True):
     code: int
     out: str
     err: str
@@ -71,7 +71,7 @@ class Git:
 
     def ask(
         self, *args: str, stdin: str | bytes | None = None, env: Mapping[str, str] = {}
-    ) -> Answer:
+    ) -> GitAnswer:
         out = bytearray()
         exit = self.job.run(
             [*_GIT, *self._options, *args],
@@ -85,7 +85,7 @@ class Git:
         )
         if exit.code < 0 and (ending := unsuccessful("git", exit)):
             raise Ended(ending)
-        return Answer(exit.code, os.fsdecode(bytes(out)), exit.stderr)
+        return GitAnswer(exit.code, os.fsdecode(bytes(out)), exit.stderr)
 
     def read(self, *args: str) -> str | None:
         """Its output, or None if it fails."""
@@ -134,7 +134,7 @@ def read_git(folder: str, *args: str, stdin: str = "", env: Mapping[str, str] = 
     return None if done.returncode else os.fsdecode(done.stdout)
 
 
-def failure(command: str, answer: Answer, ending: Ending = "gave_up") -> GitFailed:
+def failure(command: str, answer: GitAnswer, ending: Ending = "gave_up") -> GitFailed:
     said = storable(answer.err or answer.out, 2000)
     return GitFailed(Outcome(ending, f"git {command} failed: {said}"))
 

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from outlive.graph import Graph
 from outlive.mcp.server import Request, make_server
-from outlive.mcp.tokens import Tokens
+from outlive.mcp.tokens import AccessTokens
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import MAX_JSON_BYTES, MIB
 from outlive.tools import ToolContext
@@ -62,7 +62,7 @@ def make_app(
             allowed_origins=[f"http://{name}:{port}" for name in known],
         ),
     )
-    tokens = Tokens(graph.workspace)
+    tokens = AccessTokens(graph.workspace)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "lifespan":

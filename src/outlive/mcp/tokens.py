@@ -15,7 +15,7 @@ from outlive.store.workspace import Workspace
 _FOLDER = "tokens"
 
 
-class Tokens:
+class AccessTokens:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
 

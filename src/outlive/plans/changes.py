@@ -31,7 +31,7 @@ ITEMS = "items"  # no field of a task, but the sets of items that it waits for
 _SCHEDULING = frozenset({"priority", "capability", "timeout", "retries", "resume", "uses"})
 
 
-class Change(Struct, frozen=True, gc=False):
+class TaskChange(Struct, frozen=True, gc=False):
     spec: Spec  # the stored definition, with the file's changes
     fields: tuple[str, ...]  # those that differ from the stored ones
     in_file: tuple[
@@ -113,10 +113,10 @@ def reopened(was: Said) -> Said:
     return Said(tuple(-1 if name in was.waived else each for name, each in sums), was.hold)
 
 
-def change(here: Spec, there: Spec, was: Said | None, now: Said, ids: Generations) -> Change:
+def change(here: Spec, there: Spec, was: Said | None, now: Said, ids: Generations) -> TaskChange:
     """With no record of the last load, whatever differs counts as the file's change."""
     if was and was.sums == now.sums:
-        return Change(here, (), ())
+        return TaskChange(here, (), ())
     before = was.sums if was else ()
     names = (*_PLANNED, ITEMS)[: len(now.sums)]
     moved = [name for n, name in enumerate(names) if before[n : n + 1] != now.sums[n : n + 1]]
@@ -134,4 +134,4 @@ def change(here: Spec, there: Spec, was: Said | None, now: Said, ids: Generation
     if spec.milestone and spec.runner != "anyone":  # a person gave it something to run
         spec = replace(spec, milestone=False)
     spec = spec.checked(stored=True) if fields else spec  # the two may not go together
-    return Change(spec, tuple(fields), tuple(moved if was else fields))
+    return TaskChange(spec, tuple(fields), tuple(moved if was else fields))

@@ -10,9 +10,9 @@ from outlive.model.cycles import find_cycle, spell_cycle
 from outlive.model.errors import InvalidArguments, TaskGraphError
 from outlive.model.task import Spec, id_for
 from outlive.model.values import check_name, quoted, suggest
-from outlive.plans.plan import Plan, PlannedTask, Progress, SweptTask
+from outlive.plans.plan import ImportedProgress, Plan, PlannedTask, SweptTask
 
-_NOT_STARTED = Progress()
+_NOT_STARTED = ImportedProgress()
 
 
 def draft(

@@ -39,7 +39,7 @@ class SweptTask(PlannedTask, kw_only=True, gc=False):
     template: PlannedTask | None = None  # for an item, the table as it was written
 
 
-class Progress(Struct, frozen=True):
+class ImportedProgress(Struct, frozen=True):
     """How far another tool had got with a task."""
 
     status: Status = "pending"
@@ -59,7 +59,7 @@ class Plan(Struct):
     digest: str | None = None  # of its text, if it is a file
     tool: str | None = None  # the other tool that wrote the file, if it is an import
     gone_is_finished: bool = False  # that tool deletes the tasks that it has finished
-    progress: dict[str, Progress] = field(default_factory=dict)  # by key
+    progress: dict[str, ImportedProgress] = field(default_factory=dict)  # by key
     notes: list[str] = field(default_factory=list)  # what was dropped in reading
 
     def placed(self, error: OutliveError, key: str) -> OutliveError:

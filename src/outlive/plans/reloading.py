@@ -14,7 +14,7 @@ from outlive.model.state import HoldKind, Record, Stage
 from outlive.model.task import Spec, id_for
 from outlive.model.values import quoted
 from outlive.plans import changes
-from outlive.plans.changes import ITEMS, Change, Generations
+from outlive.plans.changes import ITEMS, Generations, TaskChange
 from outlive.plans.plan import Plan
 from outlive.plans.report import LoadReport
 from outlive.store.records.plans import Said
@@ -36,7 +36,7 @@ class Reload:
         self._drafts: list[Draft] = []
         self._redo: list[str] = []
         self._refused: list[tuple[Spec, list[str]]] = []
-        self._running: list[tuple[Record, Change]] = []
+        self._running: list[tuple[Record, TaskChange]] = []
         self._hold: list[tuple[Spec, str]] = []
         self._release: list[Spec] = []
         self._finish: dict[str, Draft] = {}  # by key, as is the next
@@ -98,14 +98,14 @@ class Reload:
         if draft.hold is not None:
             self._report.held[draft.spec.name] = draft.hold
 
-    def _update(self, old: Record, change: Change) -> None:
+    def _update(self, old: Record, change: TaskChange) -> None:
         if change.spec != old.spec or ITEMS in change.fields:
             self._drafts.append(Draft(change.spec))
             self._report.updated.append(old.spec.name)
 
     def _change(
         self, old: Record, draft: Draft, was: Said | None, now: Said, ids: Generations
-    ) -> Change:
+    ) -> TaskChange:
         try:
             return changes.change(old.spec, draft.spec, was, now, ids)
         except OutliveError as error:
@@ -264,7 +264,7 @@ class Reload:
         unblock(tx, states)
 
 
-def _releases(kind: HoldKind | None, change: Change) -> bool:
+def _releases(kind: HoldKind | None, change: TaskChange) -> bool:
     """Whether a hold ends, now that the file has the task and does not hold it."""
     if kind == "manual":
         return "command" in change.in_file

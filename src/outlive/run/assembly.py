@@ -25,7 +25,7 @@ from outlive.run.plan_setup import PlanSetup
 from outlive.run.pool import make_room
 from outlive.run.preflight import Preflight
 from outlive.run.profiles import refuse_unusable, table_of
-from outlive.run.routing import Routing, Scope
+from outlive.run.routing import Routing, RunScope
 from outlive.run.scheduler import STORE_TROUBLE, Observer
 from outlive.run.status import headline_of
 from outlive.run.supervisor import Supervisor
@@ -122,7 +122,7 @@ class Run:
             os.environ.pop(name, None)
         site = site_for(graph, settings, request.store)
         only = graph.session.run("write", self._begin)
-        scope = Scope(request.plan, request.capabilities, only)
+        scope = RunScope(request.plan, request.capabilities, only)
         routing = Routing(graph, scope, DeterministicScorer(settings.score_scale))
         if request.plan is not None or only:
             routing.meet(request.plan)

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from outlive.attempt import Halt
-from outlive.attempt.command import Command
+from outlive.attempt.command import CommandWorker
 from outlive.coding.budget import Budget
 from outlive.model.errors import InvalidArguments
 from outlive.model.task import FOR_AN_AGENT, Lane, id_for
@@ -62,12 +62,14 @@ class PlanSetup:
         self.settings = replace(run, worktrees=worktrees)
         self.budget = Budget(self.settings, plan)
         self.reviewer = reviewer_of(file, self.budget) if run.review and worktrees else None
-        self.shell = Profile("shell", Command(self.settings))  # for tasks with their own command
+        self.shell = Profile(
+            "shell", CommandWorker(self.settings)
+        )  # for tasks with their own command
         self._usual = [
             profile_of(n, table, self.settings, self.budget) for n, table in chosen.items()
         ]
         if resolved.command:
-            program = Command(self.settings, resolved.command)
+            program = CommandWorker(self.settings, resolved.command)
             self._usual = [Profile("command", program, tuple(capabilities))]
         self._profiles: dict[str, Profile | None] = {
             profile.name: profile for profile in self._usual

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from outlive.attempt.command import Command
+from outlive.attempt.command import CommandWorker
 from outlive.coding.budget import Budget
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted, suggest
@@ -15,10 +15,10 @@ lazy from outlive.coding.agent import CodingAgent
 lazy from outlive.coding.catalog import PRESETS
 lazy from outlive.coding.preset import Preset
 lazy from outlive.coding.program import Program
-lazy from outlive.coding.reviewer import Reviewer
+lazy from outlive.coding.reviewer import AgentReviewer
 
 # An alias is evaluated on demand, so a run of plain commands imports no coding agent.
-type _Worker = Command | CodingAgent
+type _Worker = CommandWorker | CodingAgent
 
 
 class Profile(Struct, frozen=True):
@@ -28,7 +28,7 @@ class Profile(Struct, frozen=True):
 
     @property
     def coding_agent(self) -> CodingAgent | None:
-        return None if isinstance(self.worker, Command) else self.worker
+        return None if isinstance(self.worker, CommandWorker) else self.worker
 
 
 def chosen_tables(
@@ -65,7 +65,7 @@ def plain_profiles(settings: Settings) -> dict[str, ProfileSettings]:
 def profile_of(name: str, table: ProfileSettings, settings: RunSettings, budget: Budget) -> Profile:
     preset = _preset_of(name, table, settings)
     if not is_coding(name, table):
-        return Profile(name, Command(settings, preset.command), table.capabilities)
+        return Profile(name, CommandWorker(settings, preset.command), table.capabilities)
     return Profile(name, CodingAgent(name, preset, table, settings, budget), table.capabilities)
 
 
@@ -75,11 +75,11 @@ def program_of(name: str, settings: Settings) -> Program:
     return Program(name, preset, settings.run.cwd)
 
 
-def reviewer_of(settings: Settings, budget: Budget) -> Reviewer | None:
+def reviewer_of(settings: Settings, budget: Budget) -> AgentReviewer | None:
     """It has its profile's model: --model is for the agent that does the work."""
     if (name := settings.run.review) is None:
         return None
-    return Reviewer(program_of(name, settings), table_of(name, settings).model, budget)
+    return AgentReviewer(program_of(name, settings), table_of(name, settings).model, budget)
 
 
 def refuse_unusable(allow: Sequence[str], agents: Sequence[CodingAgent]) -> None:

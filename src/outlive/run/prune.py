@@ -16,7 +16,7 @@ from outlive.evolution import Attribution
 from outlive.graph import Graph, pruning
 from outlive.graph.controls import DEFAULT_IDENTITY
 from outlive.graph.plan_removal import PlanRemoval
-from outlive.graph.pruning import Scope
+from outlive.graph.pruning import PruneScope
 from outlive.landing import leftovers
 from outlive.landing.git import listed
 from outlive.landing.worktree import remove_tree, size_of
@@ -61,7 +61,9 @@ def prune(
     removal = None if plan is None else _removal(graph, plan, force, before if older_than else None)
     if not graph.exists():
         return pruned
-    scope = Scope(removal.tasks, before) if removal else pruning.finished_before(session, before)
+    scope = (
+        PruneScope(removal.tasks, before) if removal else pruning.finished_before(session, before)
+    )
 
     # The tasks go last: while they are there, a prune that was killed finds the rest by them.
     pruned.logs = _remove_files(_files_in(graph, "logs", scope), pruned, dry_run)
@@ -101,7 +103,7 @@ def _removal(graph: Graph, plan: str, force: bool, before: float | None) -> Plan
 
 
 def _prune_landed(
-    graph: Graph, scope: Scope, plan: str | None, pruned: Pruned, dry_run: bool
+    graph: Graph, scope: PruneScope, plan: str | None, pruned: Pruned, dry_run: bool
 ) -> None:
     plans = [plan] if plan else graph.session.run("read", _plans_within, scope)
     # A run keeps its plans' branches in use until it ends. A bare run has every plan.
@@ -125,7 +127,7 @@ def _prune_landed(
     ]
 
 
-def _plans_within(tx: Tx, scope: Scope) -> list[str]:
+def _plans_within(tx: Tx, scope: PruneScope) -> list[str]:
     """The plans that have a branch, and no task outside the scope."""
     return [
         plan
@@ -135,7 +137,7 @@ def _plans_within(tx: Tx, scope: Scope) -> list[str]:
     ]
 
 
-def _files_in(graph: Graph, folder: str, scope: Scope) -> Iterator[tuple[str, int]]:
+def _files_in(graph: Graph, folder: str, scope: PruneScope) -> Iterator[tuple[str, int]]:
     """The path and size of each file that may go."""
     skew = graph.session.run("read", lambda tx: tx.now()) - time.time()  # a server has its own time
     with suppress(FileNotFoundError), os.scandir(graph.workspace.path(folder)) as entries:

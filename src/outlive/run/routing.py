@@ -36,7 +36,7 @@ class Assignment(Struct, frozen=True):
         return self.pipeline.run(attempt, self.profile.worker, coding=coding)
 
 
-class Scope(Struct, frozen=True):
+class RunScope(Struct, frozen=True):
     """The tasks that a run is for."""
 
     plan: str | None = None  # with those that it waits for. None is the whole graph
@@ -50,7 +50,7 @@ class Routing:
     Another thread does the opening. All else happens on the scheduler's.
     """
 
-    def __init__(self, graph: Graph, scope: Scope, scorer: DeterministicScorer) -> None:
+    def __init__(self, graph: Graph, scope: RunScope, scorer: DeterministicScorer) -> None:
         self._graph, self._scope, self._scorer = graph, scope, scorer
         self._open: dict[str | None, tuple[PlanSetup, Pipeline | None]] = {}
         self._met: dict[str | None, None] = {}

@@ -33,7 +33,7 @@ STEP = "step "  # how the name of a payload starts, if it is a step of a Python 
 IS_STEP = "name >= 'step ' AND name < 'step!'"
 
 
-class Queue(Struct, frozen=True, gc=False):
+class LaneQueue(Struct, frozen=True, gc=False):
     """The tasks of one lane at one stage, and the first of them."""
 
     stage: Stage
@@ -199,7 +199,7 @@ class Ledger:
 
     # The queue
 
-    def queues(self, *stages: Stage) -> list[Queue]:
+    def queues(self, *stages: Stage) -> list[LaneQueue]:
         """Each queue at these stages. It costs one step in the index for each, however long."""
         firsts = " UNION ALL ".join(
             f"SELECT '{stage}', (SELECT min(lane) FROM states WHERE stage = '{stage}')"
@@ -213,10 +213,10 @@ class Ledger:
             " WHERE s.seq = (SELECT seq FROM states f WHERE f.stage = q.stage AND f.lane = q.lane"
             " ORDER BY due, priority DESC, seq LIMIT 1)"
         )
-        return [Queue(stage, _lane(lane), lane, *first) for stage, lane, *first in rows]
+        return [LaneQueue(stage, _lane(lane), lane, *first) for stage, lane, *first in rows]
 
     def front(
-        self, queue: Queue, among: tuple[int, ...] | None, limit: int
+        self, queue: LaneQueue, among: tuple[int, ...] | None, limit: int
     ) -> Callable[[], list[Record]]:
         """The next tasks of a queue, passing over any that another transaction is taking.
 
@@ -225,7 +225,7 @@ class Ledger:
         rows = self.db.later(*_front(queue, among, limit, lock=True))
         return lambda: _decoded(rows())
 
-    def waits_over(self, queues: Sequence[Queue], now: float) -> list[State]:
+    def waits_over(self, queues: Sequence[LaneQueue], now: float) -> list[State]:
         """Requeued tasks whose time has come. Once that is saved, they are at a queue's front."""
         rows = self.db.rows(
             "SELECT doc FROM states WHERE stage = 'requeued' AND lane IN ? AND due > 0 AND due <= ?"
@@ -235,12 +235,12 @@ class Ledger:
         )
         return [_state(doc) for (doc,) in rows]
 
-    def first_due(self, queue: Queue, among: tuple[int, ...]) -> float | None:
+    def first_due(self, queue: LaneQueue, among: tuple[int, ...]) -> float | None:
         sql = "SELECT min(due) FROM states WHERE stage = ? AND lane = ? AND seq IN ?"
         due: float | None = self.db.rows(sql, queue.stage, queue.stored, list(among))[0][0]
         return due
 
-    def queued(self, queues: Sequence[Queue], due: float = _NO_LIMIT) -> list[State]:
+    def queued(self, queues: Sequence[LaneQueue], due: float = _NO_LIMIT) -> list[State]:
         """All that are due in these queues, which are at one stage. This locks nothing."""
         if not queues:
             return []
@@ -431,7 +431,7 @@ def _decoded(rows: list[Row]) -> list[Record]:
     return [Record(_spec(spec), _state(state)) for spec, state in rows]
 
 
-def _front(queue: Queue, among: tuple[int, ...] | None, limit: int, *, lock: bool) -> Row:
+def _front(queue: LaneQueue, among: tuple[int, ...] | None, limit: int, *, lock: bool) -> Row:
     """The query and its parameters."""
     chosen, params = ("", []) if among is None else ("AND s.seq IN ?", [list(among)])
     sql = (

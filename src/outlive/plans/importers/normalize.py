@@ -12,7 +12,7 @@ from outlive.model.values import (
 )
 from outlive.plans.importers.edges import Acyclic, finish_order
 from outlive.plans.importers.items import WIDE, Item, gate
-from outlive.plans.plan import Plan, PlannedTask, Progress
+from outlive.plans.plan import ImportedProgress, Plan, PlannedTask
 
 Edges = dict[Item, list[Item]]
 
@@ -155,9 +155,9 @@ def _add(plan: Plan, item: Item, blockers: list[Item]) -> None:
     )
     owner = item.owner[:MAX_NAME].strip() or plan.tool
     if item.is_over:
-        progress = Progress("completed", owner, skipped=item.status == "cancelled")
+        progress = ImportedProgress("completed", owner, skipped=item.status == "cancelled")
     elif item.status == "started" and not item.milestone:  # nobody holds a milestone
-        progress = Progress("in_progress", owner, item.hold)
+        progress = ImportedProgress("in_progress", owner, item.hold)
     else:
-        progress = Progress(hold=item.hold)
+        progress = ImportedProgress(hold=item.hold)
     plan.progress[item.id] = progress
