@@ -9,4 +9,5 @@ limits   how many tasks may run at once, or start in a period
 rules    every transition, as a function from a State to the next
 cycles   finding a cycle without recursion
 events   the history
+wording  amounts and lists, spelt for people
 """

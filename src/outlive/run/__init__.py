@@ -16,6 +16,8 @@ notify          tells a person's command of questions, holds and the end
 detach          a run that outlives its terminal
 
 status          what is unfinished, why, and what to type next
+report          what each task took, for the end of a run
+decisions       `reject`, `land` and `sync`, each as a run of one task
 prune           removing what finished work left behind
 """
 

@@ -2,9 +2,12 @@
 
 contract            what a store must do
 session             running an operation in a transaction
-ledger              every query, written once for all stores; schema/ has the tables
+ledger              the queries on tasks, edges, payloads and history; schema/ has the tables
+agent_rows, sweeps  those on agents, and on how far sweeps have got
+records/            every other stored record, with its type
 tables              reading and filling whole tables
 results, pruning    the queries of those two commands
+upgrade             the part of a format's migration that is not plain SQL
 workspace           the folder, and which store it remembers
 finding             finding it from a subfolder or a linked git worktree
 git_clean           keeping `git clean` away from it

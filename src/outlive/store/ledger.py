@@ -1,4 +1,4 @@
-"""Every query on the ledger, written once for all stores.
+"""Queries on tasks, edges, payloads, history and records, written once for all stores.
 
 In a writing transaction, whatever reads a State locks it. Several are locked in `seq` order.
 """

@@ -15,6 +15,7 @@ tree    signalling every process of a job
 family  finding those that are not below the guardian
 system  where Linux and macOS differ
 fence   one lock for each running job
+output  what a process prints
 log     the capped log
 mask    keeping the store's password out of it
 """

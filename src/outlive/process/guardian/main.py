@@ -23,14 +23,14 @@ lazy from typing import Any
 
 from .family import MARK_FD, Family
 from .fence import Fence
-from .log import TAIL_BYTES, Log
-from .mask import Mask, secrets_in
+from .log import Log
+from .mask import secrets_in
+from .output import Output
 from .system import adopt_orphans
 from .tree import Tree
 from .wire import pack, shared_clock, unpack
 
 SOCKET = 0
-RESULT_BYTES = 16 * 1024
 LONGEST_FREEZE = 600.0
 TICK = 0.25
 STRAGGLE = 1.0  # for what outlasts a command by a moment, as the `tee` in `exec > >(tee log)` does
@@ -75,6 +75,9 @@ class Guardian:
     def send(self, *message: Any) -> None:
         self._outbox += pack(*message)
         self._flush()
+
+    def forward(self, output: bytes) -> None:
+        self.send("out", output)
 
     def wait(self, timeout: float | None, pipes: list[int] | None = None) -> list[int]:
         """Serve the socket until something happens, and return the pipes that can be read."""
@@ -244,7 +247,7 @@ class GuardedJob:
         chore: bool,
         drains: bool,
     ) -> tuple[int, str, bool, bytes, bytes, bytes]:
-        """The exit code, the cause if this guardian ended it, and what `_Output.ends` gives."""
+        """The exit code, the cause if this guardian ended it, and what `Output.ends` gives."""
         opened: list[int] = []
         try:
             try:
@@ -265,7 +268,13 @@ class GuardedJob:
             self._tree = tree = Tree(pid, family, NOTICE if chore else 0.0)
             self._fence.record(pid)
             # The writing ends stay open here: only the death of the tree ends its output.
-            output = _Output(self._guardian, self.log if logged else None, out, err, forward)
+            output = Output(
+                out,
+                err,
+                self.log if logged else None,
+                self._guardian.secrets,
+                self._guardian.forward if forward else None,
+            )
             cause = self._watch(tree, output, timeout, idle, 0 if chore else STRAGGLE, drains)
             stragglers = not cause and tree.reap()
             tree.kill()
@@ -293,7 +302,7 @@ class GuardedJob:
     def _watch(
         self,
         tree: Tree,
-        output: _Output,
+        output: Output,
         timeout: float | None,
         idle: float | None,
         straggle: float,
@@ -352,48 +361,6 @@ class GuardedJob:
                 return True
             self._guardian.wait(0.02)
         return False
-
-
-class _Output:
-    def __init__(
-        self, guardian: Guardian, log: Log | None, out: int, err: int, forward: bool
-    ) -> None:
-        self._guardian, self._log, self._forward = guardian, log, forward
-        self.pipes = [out, err]
-        self._stdout = self._stderr = self._both = b""
-        self._cut = False
-        self._masks = {fd: Mask(guardian.secrets if log else {}) for fd in self.pipes}
-
-    def ends(self) -> tuple[bool, bytes, bytes, bytes]:
-        """Whether stdout was cut, then the ends of stdout, of stderr, and of both together."""
-        return self._cut, self._stdout, self._stderr, self._both
-
-    def read(self, ready: list[int]) -> bool:
-        for fd in ready:
-            self._keep(fd, self._masks[fd].apply(os.read(fd, 1 << 16)))
-        return bool(ready)
-
-    def drain(self) -> None:
-        # Bounded, in case the pipe was handed to a process that is no descendant.
-        for _ in range(64):
-            if not self.read(select.select(self.pipes, [], [], 0)[0]):
-                break
-        for fd, mask in self._masks.items():
-            self._keep(fd, mask.held)
-
-    def _keep(self, fd: int, data: bytes) -> None:
-        is_stdout = fd == self.pipes[0]
-        self._both = (self._both + data)[-TAIL_BYTES:]
-        if is_stdout:
-            self._cut |= len(self._stdout) + len(data) > RESULT_BYTES
-            self._stdout = (self._stdout + data)[-RESULT_BYTES:]
-        else:
-            self._stderr = (self._stderr + data)[-TAIL_BYTES:]
-        if is_stdout and self._forward:  # the supervisor says what to log
-            if data:
-                self._guardian.send("out", data)
-        elif self._log is not None:
-            self._log.write(data)
 
 
 def main(freeze_lock: str) -> None:
