@@ -12,6 +12,7 @@ from outlive.cli.call import Call, command
 from outlive.cli.text import COLOURS, name_of, one_line
 from outlive.graph.views import TaskView
 from outlive.model.state import Phase
+from outlive.model.wording import first_few
 
 _DEEPEST = 12  # a deeper branch starts again at the margin, so a long chain stays narrow
 _MOST_NAMED = 5
@@ -45,9 +46,8 @@ def _tree(tasks: dict[str, TaskView]) -> Iterator[str]:
             phase = click.style(task.phase, fg=COLOURS[task.phase])
             line = f"{branch}{name_of(task)}  {phase}  {one_line(task.subject)}"
             if others:
-                names = ", ".join(name_of(tasks[other]) for other in others[:_MOST_NAMED])
-                more = f" and {len(others) - _MOST_NAMED:,} more" if others[_MOST_NAMED:] else ""
-                line += f"  ({'also ' if parent else ''}after {names}{more})"
+                names = first_few(others, _MOST_NAMED, lambda other: name_of(tasks[other]))
+                line += f"  ({'also ' if parent else ''}after {names})"
             yield line
             if len(indent) >= 3 * _DEEPEST:
                 roots.extend(below)

@@ -8,7 +8,7 @@ import click
 from outlive.cli.call import Call, command, fail
 from outlive.cli.text import one_line
 from outlive.model.errors import TaskGraphError
-from outlive.model.wording import plural
+from outlive.model.wording import first_few, plural
 from outlive.store.system import give_back_memory
 lazy from outlive.cli.export import restore_file
 lazy from outlive.plans import LoadReport, load, read_plan
@@ -94,9 +94,9 @@ def report_lines(report: LoadReport) -> Iterable[str]:
         yield f"From {report.kind}: {phases}."
 
     def short(keys: list[str]) -> str:
-        names = [one_line(key.removeprefix(f"{report.name}/")) for key in keys[:_MOST_NAMED]]
-        more = len(keys) - len(names)
-        return ", ".join(names) + (f" and {more:,} more" if more else "")
+        return first_few(
+            keys, _MOST_NAMED, lambda key: one_line(key.removeprefix(f"{report.name}/"))
+        )
 
     named = {
         "Completed": report.completed,

@@ -17,6 +17,7 @@ from outlive.model.events import STARTS
 from outlive.model.state import Outcome, Record
 from outlive.model.task import Spec
 from outlive.model.values import quoted
+from outlive.model.wording import first_few
 from outlive.store.records.graph import OUSTED, TASKS_ADDED
 from outlive.store.session import Tx
 
@@ -63,10 +64,8 @@ def check_unblocked(tx: Tx, record: Record) -> None:
     found = tx.ledger.find(record.spec.blocked_by)
     unfinished = [b for b in record.spec.blocked_by if found[b].state.status != "completed"]
     names = [f"{b} ({found[b].spec.key})" if found[b].spec.key else b for b in unfinished]
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     raise TaskBlocked(
-        f"task {record.spec.name} waits for {', '.join(names[:_MOST_NAMED])}{more}; "
-        "complete those first",
+        f"task {record.spec.name} waits for {first_few(names, _MOST_NAMED)}; complete those first",
         unfinished,
     )
 

@@ -22,6 +22,7 @@ opening        the parts that a plan's attempts share
 repository     the user's repository; branch: a plan's, here or on a remote
 changes        merging without a worktree; trailers: which task made a commit
 worktree       a worktree's folder; state_files: what state it is in
+folders        copying, measuring and removing folders
 spares         in a large repository, the files of finished worktrees, for the next
 work           its one commit, and its conflicts
 setup          the plan's `setup`; submodules: what git does not do for them

@@ -11,6 +11,7 @@ from msgspec import Struct
 from outlive.attempt.endings import Ended, unsuccessful
 from outlive.model.state import Ending, Outcome
 from outlive.model.values import storable
+from outlive.model.wording import first_few
 from outlive.process import Job
 from outlive.store import disk
 
@@ -141,8 +142,7 @@ def failure(command: str, answer: GitAnswer, ending: Ending = "gave_up") -> GitF
 
 def listed(names: Sequence[str], most: int = _MOST_LISTED) -> str:
     """Paths, for a sentence. Git allows any bytes in one."""
-    shown = ", ".join(name if name.isprintable() else ascii(name) for name in names[:most])
-    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+    return first_few(names, most, lambda name: name if name.isprintable() else ascii(name))
 
 
 def break_lock(path: str, age: float = _STALE_LOCK) -> None:

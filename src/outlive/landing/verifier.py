@@ -11,8 +11,9 @@ from msgspec.structs import replace
 
 from outlive.landing import setup, submodules
 from outlive.landing.checks import Checks
+from outlive.landing.folders import remove_tree
 from outlive.landing.repository import Repository, slug
-from outlive.landing.worktree import Worktree, remove_tree
+from outlive.landing.worktree import Worktree
 from outlive.model.state import Outcome
 from outlive.process import Cancelled, Job
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import stat
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
@@ -13,6 +12,7 @@ import psutil
 from outlive.attempt import Halt
 from outlive.landing import spares
 from outlive.landing.branch import TASK_BRANCHES
+from outlive.landing.folders import copy, remove_tree, size_of
 from outlive.landing.git import Git, GitFailed, break_lock, sync_all
 from outlive.landing.repository import Repository, registry, slug
 from outlive.landing.state_files import StateFiles
@@ -55,7 +55,8 @@ class Worktree:
 
     def __init__(self, job: Job, repository: Repository, name: str) -> None:
         self.job, self.repository, self.name = job, repository, name
-        self.ref = f"refs/heads/{TASK_BRANCHES}/{name}"
+        self._branch = f"{TASK_BRANCHES}/{name}"
+        self.ref = f"refs/heads/{self._branch}"
         usual = os.path.join(repository.worktrees, name)
         found = find_worktree(repository.workspace, repository.common, name)
         # A copy of a repository still names the original's worktrees, and must leave them be.
@@ -103,7 +104,7 @@ class Worktree:
             self._make_parent()
             self._discard()
             self.state.put("base", [commit])
-            self._register(["--detach"] if detached else ["-B", self.ref[11:]], commit)
+            self._register(["--detach"] if detached else ["-B", self._branch], commit)
             if not self._fill_from_a_spare():
                 self.git(*_CHECK_OUT)
             if not detached:
@@ -248,34 +249,3 @@ def remove_spares(repository: Repository) -> None:
     for folder in spares.retire_all(repository.worktrees):
         with suppress(OSError):  # another run is at it too
             remove_tree(folder)
-
-
-def copy(source: Path, target: Path) -> None:
-    if source.is_dir():
-        shutil.copytree(source, target, symlinks=True)
-    else:
-        shutil.copy2(source, target)
-
-
-def size_of(path: Path) -> int:
-    files = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-    total = 0
-    for file in files if path.is_dir() else [path]:
-        with suppress(OSError):
-            total += file.lstat().st_size
-    return total
-
-
-def remove_tree(path: Path) -> None:
-    """Also through read-only folders, such as those of Go's module cache."""
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
-        path.chmod(stat.S_IRWXU)
-        for folder, inner, _ in os.walk(path):
-            for each in (Path(folder, name) for name in inner):
-                if not each.is_symlink():
-                    each.chmod(stat.S_IRWXU)
-        shutil.rmtree(path)

@@ -1,4 +1,6 @@
-"""Spelling amounts for people."""
+"""Spelling amounts and lists for people."""
+
+from collections.abc import Callable, Sequence
 
 
 def duration(seconds: float) -> str:
@@ -11,3 +13,9 @@ def duration(seconds: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_few[T](items: Sequence[T], most: int, spell: Callable[[T], str] = str) -> str:
+    """Such as "a, b and 3 more"."""
+    shown = ", ".join(map(spell, items[:most]))
+    return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown

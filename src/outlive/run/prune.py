@@ -18,8 +18,8 @@ from outlive.graph.controls import DEFAULT_IDENTITY
 from outlive.graph.plan_removal import PlanRemoval
 from outlive.graph.pruning import PruneScope
 from outlive.landing import leftovers
+from outlive.landing.folders import remove_tree, size_of
 from outlive.landing.git import listed
-from outlive.landing.worktree import remove_tree, size_of
 from outlive.model.errors import TaskStateError
 from outlive.model.values import quoted
 from outlive.run.presence import live_runs

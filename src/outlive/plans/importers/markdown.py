@@ -9,6 +9,8 @@ lazy from markdown_it import MarkdownIt
 lazy from markdown_it.rules_block import StateBlock, html_block
 lazy from markdown_it.token import Token
 
+from outlive.model.wording import first_few
+
 _BULLET = r"(?:[-*+\u2022]|[0-9]{1,9}[.)])"
 # A box, then Kiro's star for an optional task. `- [a](link)` and `- [P] text` are not boxes.
 BOX = re.compile(
@@ -96,8 +98,7 @@ def sections(lines: list[str], notes: list[str]) -> list[Section]:
 
 
 def spell_lines(numbers: list[int]) -> str:
-    more = f" and {len(numbers) - 20:,} more" if len(numbers) > 20 else ""
-    return f"line{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:20]))}{more}"
+    return f"line{'s' * (len(numbers) > 1)} {first_few(numbers, 20)}"
 
 
 def _has_box(line: str) -> bool:
