@@ -91,6 +91,9 @@ def test_a_task_does_not_start_once_its_own_plans_branch_was_deleted(night, live
 
     assert "it needs the work of plan/a" in shown(live, "b").reason
     assert night.starts() == ["a", "b"]
+    night.cli("redo", "a")
+    night.run(status=1)
+    assert "the earlier work may be missing" in (night.stage / "a.2.prompt").read_text()
 
 
 def test_the_review_flags_landed_work_that_no_branch_has_and_offers_it_back(night, live):

@@ -283,6 +283,13 @@ class Delivery:
             attempt.notes.append(
                 f"These are protected, and a change to one waits for a person: {listed(names, 50)}."
             )
+        earlier, redoes = attempt.brief.earlier, attempt.spec.redoes or ""
+        commit = earlier.commit if earlier and earlier.rejected is None else None
+        if commit and not trailers.find(self._git, tip, redoes, commit):
+            attempt.notes.append(
+                f"Commit {commit[:12]} is no longer in this branch's history, so the earlier work "
+                "may be missing. Look, and do again whatever is not there."
+            )
         if advice := work.describe_conflicts(worktree):
             attempt.notes.append(f"Your work conflicts with what has landed. {advice}")
 
