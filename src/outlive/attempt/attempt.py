@@ -73,14 +73,15 @@ class Attempt:
         vars(self).pop("brief", None)
         self.introduce()
 
+    def require_held(self, tx: Tx) -> Record:
+        """The task as it is now, or LeaseLost."""
+        return leases.require_held(tx, leases.Ticket.parse(self.lease.claim))
+
     def as_holder[T](self, op: Callable[[Tx, Record], T]) -> T:
         """Run `op` in a transaction, or raise LeaseLost. It waits out an outage of the store."""
-        claim = leases.Ticket.parse(self.lease.claim)
         while True:
             try:
-                return self.graph.session.run(
-                    "lease", lambda tx: op(tx, leases.require_held(tx, claim))
-                )
+                return self.graph.session.run("lease", lambda tx: op(tx, self.require_held(tx)))
             except TaskStorageError:
                 self.job.wait(1)
 

@@ -3,24 +3,18 @@
 import os
 import shlex
 from collections.abc import Iterable
-from tempfile import TemporaryDirectory
 
 import click
 
-from outlive.attempt import Halt
-from outlive.attempt.site import site_for
 from outlive.cli.call import Call, command
 from outlive.cli.text import one_line
-from outlive.coding.catalog import PRESETS
-from outlive.coding.planner import DraftPlan, PlanningFailed, draft_plan
-from outlive.graph import open_graph
+from outlive.coding.planner import DraftPlan
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import MAX_TEXT_BYTES, check_name, quoted
 from outlive.model.wording import plural
 from outlive.plans.documents import read_text
-from outlive.process import Cancelled
-from outlive.run.profiles import is_coding, program_of, table_of
-from outlive.settings import Settings, read_settings
+from outlive.run.planning import ask_for_plan, usual_planner
+from outlive.settings import read_settings
 from outlive.store import disk
 
 
@@ -51,24 +45,8 @@ def plan_command(call: Call, goal: str, output: str, agent: str | None, model: s
     _check_output(output)
     goal = _goal_in(goal)
     settings = read_settings(call.workspace, call.checkout)
-    name = agent or settings.run.agent or _only_agent(settings)
-    program = program_of(name, settings)
-    usual = settings.run.model if settings.run.agent in (None, name) else None
-    model = model or usual or table_of(name, settings).model
-    program.require(model, tools=False)
-
-    _tell(f"{name} is reading {settings.run.cwd}")
-    # In a workspace of its own, so that neither this nor the agent leaves a trace in the user's.
-    with (
-        TemporaryDirectory() as folder,
-        open_graph(folder, "sqlite") as scratch,
-        site_for(scratch, settings.run, "sqlite").job("plan") as job,
-    ):
-        job.timeout, job.idle = settings.run.timeout, settings.run.idle_timeout
-        try:
-            draft = draft_plan(program, job, goal, model, _tell)
-        except (Cancelled, Halt) as error:
-            raise PlanningFailed(f"{name} wrote no plan: {error}") from None
+    name = agent or usual_planner(settings)
+    draft = ask_for_plan(settings, name, model, goal, _tell)
     _check_output(output)
     disk.replace(os.path.abspath(output), draft.text.encode(errors="replace"), private=False)
 
@@ -95,13 +73,6 @@ def _goal_in(given: str) -> str:
     elif len(given.split()) == 1 and (os.sep in given or os.path.splitext(given)[1][1:]):
         raise InvalidArguments(f"there is no file {quoted(given)}; give one, or a goal in words")
     return check_name(given, "the goal", MAX_TEXT_BYTES)
-
-
-def _only_agent(settings: Settings) -> str:
-    coding = [name for name, table in settings.agents.items() if is_coding(name, table)]
-    if len(coding) != 1:
-        raise InvalidArguments(f"say who plans, with --agent {'|'.join(coding or PRESETS)}")
-    return coding[0]
 
 
 def _lines(draft: DraftPlan, output: str, words: list[str], has_check: bool) -> Iterable[str]:

@@ -5,7 +5,7 @@ import shlex
 from msgspec import json
 
 from outlive.attempt import Attempt
-from outlive.graph import leases, measures, shape, steering
+from outlive.graph import measures, shape, steering
 from outlive.landing import changes, trailers
 from outlive.landing.batch import Conflict, Entry, Landed, Verdict
 from outlive.landing.changes import Change
@@ -13,7 +13,7 @@ from outlive.landing.git import Git, listed
 from outlive.landing.opening import Landing
 from outlive.landing.progress import PAUSES, Progress
 from outlive.model import rules
-from outlive.model.state import Outcome, Record
+from outlive.model.state import Outcome
 from outlive.model.task import Spec, id_for
 from outlive.model.values import storable
 from outlive.store.records.landing import Merge, Revert
@@ -152,17 +152,13 @@ def _mark_rejected(tx: Tx, order: Revert) -> None:
 
 
 def _give_up(tx: Tx, attempt: Attempt, order: Revert, reason: str) -> None:
-    _require_held(tx, attempt)
+    attempt.require_held(tx)
     held = [each for each in tx.ledger.find(order.held).values() if rules.lacks_work(each.state)]
     steering.release(tx, held, rules.ENGINE)
     steering.skip(tx, attempt.spec.id, storable(reason), rules.ENGINE)
 
 
 def _add(tx: Tx, attempt: Attempt, spec: Spec) -> None:
-    _require_held(tx, attempt)
+    attempt.require_held(tx)
     if not tx.ledger.find([spec.id]):
         shape.create(tx, spec.checked(), rules.ENGINE)
-
-
-def _require_held(tx: Tx, attempt: Attempt) -> Record:
-    return leases.require_held(tx, leases.Ticket.parse(attempt.lease.claim))

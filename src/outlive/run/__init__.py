@@ -18,6 +18,7 @@ detach          a run that outlives its terminal
 status          what is unfinished, why, and what to type next
 report          what each task took, for the end of a run
 decisions       `reject`, `land` and `sync`, each as a run of one task
+planning        `outlive plan`: an agent writes a plan
 prune           removing what finished work left behind
 """
 
