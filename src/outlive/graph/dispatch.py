@@ -53,9 +53,8 @@ class Dispatcher[T]:
     ) -> None:
         self._grant, self._heartbeat, self._survey_every = grant, heartbeat, survey_every
         self._next_survey = 0.0
-        self._sole: tuple[Want, LaneQueue] | None = (
-            None  # the only queue that the last survey found
-        )
+        # The queue that the last survey found, if it found just one, and what it was looking for.
+        self._sole: tuple[Want, LaneQueue] | None = None
 
     def turn(self, tx: Tx, reports: Sequence[Report], want: Want, room: int) -> Turn[T]:
         """End the reported attempts, and grant up to `room` tasks."""

@@ -6,10 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-lazy import psutil
-
 from outlive.landing.repository import Repository
 from outlive.process import Job, Site
+from outlive.store.system import is_suspended
 
 _POLL = 0.02
 _PATIENCE = 1.0  # with a holder that is suspended
@@ -38,7 +37,8 @@ def _locked(path: str, wait: Callable[[float], object]) -> Iterator[None]:
                 file.write(b"%d" % os.getpid())
                 yield
                 return
-            suspended = suspended + _POLL if _is_suspended(os.pread(file.fileno(), 20, 0)) else 0
+            pid = os.pread(file.fileno(), 20, 0)
+            suspended = suspended + _POLL if pid.isdigit() and is_suspended(int(pid)) else 0
             if suspended >= _PATIENCE and os.fstat(file.fileno()).st_nlink:
                 with suppress(FileNotFoundError):
                     os.unlink(path)
@@ -51,9 +51,3 @@ def _try_lock(fd: int) -> bool:
     except BlockingIOError:
         return False
     return os.fstat(fd).st_nlink > 0
-
-
-def _is_suspended(pid: bytes) -> bool:
-    with suppress(ValueError, psutil.Error):
-        return psutil.Process(int(pid)).status() == psutil.STATUS_STOPPED
-    return False

@@ -35,7 +35,7 @@ from outlive.store.records.run import PLAN_SETTINGS
 from outlive.store.session import Tx
 from outlive.store.workspace import SETTINGS_FILE
 
-# As a git hook has them. They would point every worktree's git at the user's checkout.
+# A run started from a git hook inherits these, which point every git at the user's checkout.
 _GIT_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 _FOR_CODING = ("model", "allow", "allow_shell")
 
@@ -56,7 +56,7 @@ class Request(Struct, frozen=True):
 
 
 class Run:
-    """Making one checks the request, and changes nothing."""
+    """One `outlive run`. The constructor only checks the request, and `execute` does the work."""
 
     def __init__(self, graph: Graph, request: Request, observer: Observer) -> None:
         self._graph, self._request, self._observer = graph, request, observer
@@ -196,7 +196,7 @@ class Run:
         record, pipeline = setup.resolved.record, None
         if setup.settings.worktrees:
             record = replace(record, values=record.values | {"worktrees": True})
-        # First, or a bare run after a kill during the base check would go on without the check.
+        # Stored before the base check: if the run is killed there, a bare run must check too.
         earlier = graph.session.run("lease", store_settings, plan, record)
         try:
             if request.only is None:  # else no agent is run, and nothing is spent

@@ -28,8 +28,8 @@ lazy from outlive.coding.agent import CodingAgent
 
 
 class PlanSetup:
-    """`lanes` are those of the plan's tasks. It `expects_agent` if one was asked for by a flag,
-    or more tasks may come.
+    """`lanes` are those of the plan's tasks. `expects_agent` is true if a flag named an agent, or
+    if the run watches for more tasks.
     """
 
     def __init__(

@@ -45,9 +45,8 @@ class Pool:
         self._idle: list[_Orders] = []
         self._endings: SimpleQueue[tuple[Attempt, Outcome] | None] = SimpleQueue()
         self._faults: SimpleQueue[BaseException | None] = SimpleQueue()
-        self.running: dict[
-            Attempt, str | None
-        ] = {}  # with its worker. It is replaced, never changed
+        # Each attempt's worker. Other threads read this, so it is replaced and never changed.
+        self.running: dict[Attempt, str | None] = {}
 
     # For the scheduler
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from msgspec.structs import replace
-lazy import psutil
 
 from outlive.graph import Graph
 from outlive.model.values import storable
 from outlive.store.records.run import LOG_TAILS, RUNS, STOP_ORDERS, LiveRun, SharedTail
 from outlive.store.session import Tx
+from outlive.store.system import is_suspended
 from outlive.store.workspace import is_url
 lazy from outlive.attempt import Attempt, logs
 
@@ -76,7 +76,7 @@ def live_runs(graph: Graph, *, here: bool = False) -> list[LiveRun]:
     """With `here`, only those of this workspace, and not of others that share its graph."""
     runs = graph.session.run("read", _living, graph)
     return [
-        replace(run, suspended=_is_here(graph, holder) and _is_suspended(run.pid))
+        replace(run, suspended=_is_here(graph, holder) and is_suspended(run.pid))
         for holder, run in runs.items()
         if not here or _is_here(graph, holder)
     ]
@@ -108,12 +108,6 @@ def _is_here(graph: Graph, holder: str) -> bool:
     """The inode in a holder's name tells its own file from a copy."""
     with suppress(OSError):
         return holder.endswith(f"-{os.stat(graph.workspace.path('holders', holder)).st_ino}")
-    return False
-
-
-def _is_suspended(pid: int) -> bool:
-    with suppress(psutil.Error):
-        return psutil.Process(pid).status() == psutil.STATUS_STOPPED
     return False
 
 

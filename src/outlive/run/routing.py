@@ -45,19 +45,20 @@ class RunScope(Struct, frozen=True):
 
 
 class Routing:
-    """A plan's tasks are taken once it is open. Meeting one that is not asks for it to be opened.
+    """A plan's tasks are taken only once the plan is open: its base is checked, its branch ready.
 
-    Another thread does the opening. All else happens on the scheduler's.
+    When the scheduler meets a plan that is not open, it sets `needs_opening`, and the supervisor's
+    thread opens it. All else happens on the scheduler's thread.
     """
 
     def __init__(self, graph: Graph, scope: RunScope, scorer: DeterministicScorer) -> None:
         self._graph, self._scope, self._scorer = graph, scope, scorer
         self._open: dict[str | None, tuple[PlanSetup, Pipeline | None]] = {}
-        self._met: dict[str | None, None] = {}
+        self._met: dict[str | None, None] = {}  # every plan that the run has met, in order
         self._paused: dict[str, Pause] = {}
         self._strategies: Sequence[Strategy | None] = ()
         self._strategies_stale_at = 0.0
-        self._also: tuple[int, ...] = ()
+        self._also: tuple[int, ...] = ()  # tasks outside the plan that it waits for
         self._also_plans: set[str | None] = set()
         self._also_stale_at = 0.0
         self._last_want: tuple[object, Want] | None = None

@@ -25,7 +25,7 @@ postgres/           the ledger on PostgreSQL, for many machines
 lock                the one lock for an embedded graph, taken in turn
 listener, inotify   waking up when it changes
 disk                the file operations that durability rests on
-system              whether this is Linux
+system              whether this is Linux, and whether a process is suspended
 forks               keeping a fork from sharing connections and locks
 """
 
