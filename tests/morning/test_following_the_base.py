@@ -42,6 +42,17 @@ def test_a_merge_that_conflicts_or_fails_goes_to_the_plans_agent(night, cli, cla
     assert "main has moved on" in night.noted("brief")
 
 
+def test_a_base_whose_first_commit_was_amended_is_refused_with_a_way_on(night, cli):
+    night.plan(a="echo a >a")
+    night.run()
+    night.git("mv", "README", "ABOUT")
+    night.git("commit", "-q", "--amend", "--no-edit")
+    rebase = cli.error("sync")["message"].split("`")[1]
+    follow(night, f"{{ {rebase}; }} 2>&1")
+    assert night.files() == {"ABOUT", "a"}
+    assert offered(cli("status").stdout)[1:] == [MERGE], "no task is left over, or gone"
+
+
 @only("postgres")
 def test_it_works_beside_a_live_run(night, cli):
     night.plan(a="until_there go; echo >a", b=after("a", script="cat news >b"))

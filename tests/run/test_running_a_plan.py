@@ -237,3 +237,4 @@ def test_a_failed_task_that_was_taken_out_of_the_plan_is_said_to_be(cli, workspa
     cli("run", write_plan(workspace, a="false", b="true"), status=1)
     said = cli("load", write_plan(workspace, b="true")).stdout
     assert "Held a: it is no longer in its plan's file" in said
+    assert cli.json("status")["unfinished"][0]["next"].startswith("outlive skip plan/a ")

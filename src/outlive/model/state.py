@@ -31,6 +31,7 @@ HoldKind = Literal[
 HoldCause = Literal[
     "lacks_work",  # a blocker's landed work is missing, or was rejected
     "unaccepted",  # its work is finished, and `outlive land` accepts it as it stands
+    "left_file",  # someone took it out of its plan's file
 ]
 
 Ending = Literal[

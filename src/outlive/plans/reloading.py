@@ -10,7 +10,7 @@ from outlive.graph.lookup import newest
 from outlive.graph.shape import Draft, reshape
 from outlive.model import rules
 from outlive.model.errors import OutliveError, TaskGraphError, TaskStateError
-from outlive.model.state import HoldKind, Record, Stage
+from outlive.model.state import HoldCause, HoldKind, Record, Stage
 from outlive.model.task import Spec, id_for
 from outlive.model.values import quoted
 from outlive.plans import changes
@@ -37,7 +37,7 @@ class Reload:
         self._redo: list[str] = []
         self._refused: list[tuple[Spec, list[str]]] = []
         self._running: list[tuple[Record, TaskChange]] = []
-        self._hold: list[tuple[Spec, str]] = []
+        self._hold: list[tuple[Spec, str, HoldCause | None]] = []
         self._release: list[Spec] = []
         self._finish: dict[str, Draft] = {}  # by key, as is the next
         self._start: dict[str, Draft] = {}
@@ -166,7 +166,7 @@ class Reload:
             if _releases(state.hold_kind, change):
                 self._release.append(old.spec)
         elif draft.hold not in (was and was.hold, state.hold) and _file_may_hold(old):
-            self._hold.append((old.spec, draft.hold))
+            self._hold.append((old.spec, draft.hold, None))
 
     def _left_out(self, before: dict[str, Said], now: dict[str, Said]) -> None:
         """Deal with the unfinished tasks that the last load had, and this one has not."""
@@ -185,7 +185,7 @@ class Reload:
             elif not _file_may_hold(record):
                 self._report.notes.append(f"{spec.name} has left the file; `outlive skip` ends it.")
             elif record.state.hold != _LEFT:
-                self._hold.append((spec, _LEFT))
+                self._hold.append((spec, _LEFT, "left_file"))
 
     def _check_refusals(self) -> None:
         if not self._refused:
@@ -201,8 +201,8 @@ class Reload:
 
     def _write(self) -> None:
         tx, by, report = self._tx, self._by, self._report
-        for spec, reason in self._hold:  # first, so that no milestone among them completes
-            steering.hold(tx, spec.id, reason, by, "source")
+        for spec, reason, cause in self._hold:  # first, so that no milestone among them completes
+            steering.hold(tx, spec.id, reason, by, "source", cause)
             report.held[spec.name] = reason
         # New children go in before old ones finish, or their container would complete too early.
         self._redefine()

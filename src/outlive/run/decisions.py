@@ -16,7 +16,7 @@ from outlive.attempt import Attempt
 from outlive.graph import Graph, shape, steering
 from outlive.graph.controls import DEFAULT_IDENTITY
 from outlive.graph.lookup import require
-from outlive.landing import blockers, review
+from outlive.landing import blockers, review, trailers
 from outlive.landing.blockers import Needed, completion_facts
 from outlive.landing.branch import branch_for
 from outlive.landing.git import listed, read_git
@@ -112,6 +112,7 @@ def sync(graph: Graph, plan: str | None = None, *, caller: Caller = _HERE) -> De
     """Merge the base into a plan's branch. With no plan named, there must be just one."""
     plan, base = _plan_with_a_branch(graph, plan)
     branch = branch_for(plan)
+    _check_shares_history(graph.workspace.root, branch, base)
 
     def order(tx: Tx) -> Spec:
         graph.check_person(tx)
@@ -235,6 +236,20 @@ def _plan_with_a_branch(graph: Graph, plan: str | None) -> tuple[str | None, str
     if len(names) > 1:
         raise InvalidArguments(f"say which plan, with --plan: {listed([repr(n) for n in names])}")
     return names[0] or None, bases.get(names[0]) or "HEAD"
+
+
+def _check_shares_history(folder: str, branch: str, base: str) -> None:
+    """To merge them all the same would bring back whatever the user had taken out of the base."""
+    ref, into = f"refs/heads/{branch}", f"refs/heads/{base}"
+    if not read_git(folder, "show-ref", into) or read_git(folder, "merge-base", ref, into):
+        return
+    landed = read_git(folder, "rev-list", f"--grep={trailers.TASK}: ", ref, "--") or ""
+    start = f"{landed.split()[-1][:12]}~" if landed else branch
+    rebase = shlex.join(["git", "rebase", "--onto", base, start, branch])
+    raise TaskStateError(
+        f"{base} shares no history with {branch}, as when its first commit is amended. "
+        f"Move the work over: `{rebase} && git switch {shlex.quote(base)}`"
+    )
 
 
 def _take_up(tx: Tx, chore: Record, by: str) -> Spec:

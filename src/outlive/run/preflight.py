@@ -153,4 +153,4 @@ def _on_the_base(ending: Outcome, advice: str = "") -> Halt:
     if ending.kind == "timeout":
         advice = " Mend the setup or the check, or raise that cap in outlive.toml."
     summary, _, output = ending.reason.partition("\n\n")
-    return Halt(f"before any task was started, {summary}.{advice}\n{output}")
+    return Halt(f"before any task was started, the base failed: {summary}.{advice}\n{output}")

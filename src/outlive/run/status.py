@@ -190,6 +190,8 @@ def next_step(held: Entry) -> str:
         return redo[1] if redo else f"outlive retry {name}  # once you have done that"
     if rules.awaits_acceptance(record.state):
         return f"outlive review {name}  # then, to accept it: outlive land {name}"
+    if record.state.hold_cause == "left_file":
+        return f"outlive skip {name}  # or, to do it all the same: outlive retry {name}"
     return f"outlive retry {name}"
 
 
