@@ -312,7 +312,9 @@ def advice_in(output):
     offered = re.findall(r"^ *\$ (.*)", output, re.M)
     quoted = re.findall(r"`(outlive [^`]*)`|: (outlive .*)$", output, re.M)
     lines = offered + [first or second for first, second in quoted]
-    return [line for line in dict.fromkeys(lines) if not re.search(r"TASK|NEW|NAME| -f$", line)]
+    # This person deletes a branch on purpose, and does not want its commits back.
+    passed_over = r"TASK|NEW|NAME| -f$|^git .* [0-9a-f]{12}$"
+    return [line for line in dict.fromkeys(lines) if not re.search(passed_over, line)]
 
 
 def _is_done(task):
