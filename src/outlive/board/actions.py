@@ -7,6 +7,7 @@ from msgspec import Struct
 from outlive.graph import Graph
 from outlive.landing.git import listed
 from outlive.model.errors import TaskStateError
+from outlive.model.reasons import headline
 from outlive.run import decisions
 from outlive.run.decisions import Caller
 
@@ -108,7 +109,7 @@ class Sync(_Action):
     def decide(self, graph: Graph, caller: Caller) -> DecisionReply:
         done = decisions.sync(graph, self.plan, caller=caller)
         if done.mend:
-            problem = (done.problem or "").partition("\n\n")[0]
+            problem = headline(done.problem or "")
             mend = f"The plan's agent is to mend the merge, as task {done.mend[:8]}."
             return DecisionReply(f"It {problem}. {mend}" if problem else mend, settled=False)
         if not done.commit:

@@ -7,12 +7,13 @@ import click
 
 from outlive.cli.call import Call, command
 from outlive.cli.status import carry_on_lines
-from outlive.cli.text import headline, one_line, printable
+from outlive.cli.text import one_line, printable
 from outlive.landing.git import listed
+from outlive.model.reasons import headline, problem_in
 from outlive.run import decisions
 from outlive.run.assembly import Run
 from outlive.run.decisions import Caller
-from outlive.run.status import next_step, problem_in
+from outlive.run.status import next_step
 
 
 @command("reject", identity=True)

@@ -6,10 +6,11 @@ import click
 
 from outlive.attempt import logs
 from outlive.cli.call import Call, command, print_json
-from outlive.cli.text import headline, one_line, printable
+from outlive.cli.text import one_line, printable
 from outlive.graph import Graph
 from outlive.model.errors import InvalidArguments
 from outlive.model.events import AttemptRecord
+from outlive.model.reasons import headline
 
 _POLL = 0.1
 

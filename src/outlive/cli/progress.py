@@ -11,11 +11,12 @@ lazy from rich.text import Span, Text
 
 from outlive.attempt import Attempt
 from outlive.cli.status import sweep_line
-from outlive.cli.text import COLOURS, headline, one_line
+from outlive.cli.text import COLOURS, one_line
 from outlive.graph import Graph
+from outlive.model.reasons import headline, problem_in
 from outlive.model.state import Outcome, State
 from outlive.model.wording import duration
-from outlive.run.status import problem_in, sweeps_of
+from outlive.run.status import sweeps_of
 
 _BAR = 30
 _MOST_SHOWN = 12

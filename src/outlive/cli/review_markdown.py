@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from outlive.cli.text import name_of, one_line, printable
 from outlive.landing.review import Group, Review, TaskReview
+from outlive.model.reasons import problem_in
 from outlive.model.wording import plural
-from outlive.run.status import problem_in
 
 _TITLES: dict[Group, str] = {
     "flagged": "Flagged",

@@ -10,8 +10,9 @@ from outlive.cli.report import gone_lines, merge_lines
 from outlive.cli.text import COLOURS, name_of, one_line, printable
 from outlive.graph import Graph
 from outlive.landing.review import GROUPS, Group, Review, TaskReview
+from outlive.model.reasons import details, problem_in
 from outlive.model.wording import duration, plural
-from outlive.run.status import next_step, problem_in, to_type
+from outlive.run.status import next_step, to_type
 
 _COLOURS: dict[Group, str] = {"needs_you": "red", "flagged": "yellow", "done": "green"}
 _URGENT: tuple[Group, ...] = ("needs_you", "flagged")
@@ -66,7 +67,7 @@ class Screen:
             yield f"\n{printable(task.summary)}"
         if attention := list(self._attention(task, 4000)):
             yield from ("", *attention)
-        if task.hold_kind and (output := (task.reason or "").partition("\n\n")[2].strip()):
+        if task.hold_kind and (output := details(task.reason or "").strip()):
             yield click.style(textwrap.indent(printable(output), "| ", lambda _: True), dim=True)
         if task.worktree:
             yield f"\nIts worktree: {one_line(task.worktree, 1000)}"

@@ -7,6 +7,7 @@ import click
 
 from outlive.cli.call import Call, command
 from outlive.cli.text import COLOURS, name_of, one_line, printable
+from outlive.model.reasons import problem_in
 from outlive.model.state import Phase
 from outlive.model.wording import duration, plural
 from outlive.run.presence import live_runs
@@ -14,7 +15,6 @@ from outlive.run.status import (
     GraphStatus,
     SweepStatus,
     changed_files,
-    problem_in,
     raise_cap,
     read_status,
     sweeps_of,

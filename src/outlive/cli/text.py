@@ -47,11 +47,6 @@ def one_line(text: str, width: int = 200) -> str:
     return line if len(line) <= width else line[: width - 3] + "..."
 
 
-def headline(reason: str) -> str:
-    """Without what follows a blank line, which is there for the next attempt to read."""
-    return reason.partition("\n\n")[0]
-
-
 def name_of(task: TaskView) -> str:
     return one_line(task.key or task.id[:8], 500)
 

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct, json
 
 from outlive.attempt import Attempt, Ended
+from outlive.model.reasons import NEEDS_WORK, TO_REDO
 from outlive.model.state import Outcome, Record, Stage
 from outlive.model.task import Spec
 from outlive.store.records.landing import BASES, Revert
@@ -117,7 +118,7 @@ def has(git: Git, tip: str, work: Needed) -> bool:
 def question(spec: Spec, work: Needed, problem: str, remedy: str) -> Ended:
     task, through = shlex.quote(spec.name), shlex.quote(work.through)
     reason = (
-        f"it needs the work of {work.blocker.name}, {problem}. {remedy}, or go on without it: "
+        f"{NEEDS_WORK} {work.blocker.name}, {problem}. {remedy}, or go on without it: "
         f"`outlive edit {task} --not-after {through}`. Then `outlive retry {task}`"
     )
     return Ended(Outcome("parked", reason, hold_cause="lacks_work", repeats_nothing=True))
@@ -127,7 +128,7 @@ def redo_advice(work: Needed) -> str:
     key = work.blocker.key
     name = key.rpartition("@")[0] if key and work.redone else work.blocker.name
     between = "" if work.through == name else " --downstream"
-    return f"Have it done again with `outlive redo {shlex.quote(name)}{between}`"
+    return f"{TO_REDO} `outlive redo {shlex.quote(name)}{between}`"
 
 
 def require_in_checkout(git: Git, spec: Spec, needed: Sequence[Needed]) -> None:

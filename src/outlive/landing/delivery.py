@@ -22,6 +22,7 @@ from outlive.landing.progress import PAUSES, Progress
 from outlive.landing.work import Work
 from outlive.landing.worktree import Worktree, name_for
 from outlive.model import rules
+from outlive.model.reasons import details, headline
 from outlive.model.state import Outcome, Record
 from outlive.store.records.landing import Flag, Merge
 from outlive.store.session import Tx
@@ -145,9 +146,9 @@ class Delivery:
         if not accepted or outcome.kind == "parked":
             return outcome
         # A person asked for what is there to land, and not for an agent to work on it.
-        headline, _, more = outcome.reason.partition("\n\n")
+        problem, more = headline(outcome.reason), details(outcome.reason)
         again = f"`outlive land {shlex.quote(self._attempt.spec.name)}`"
-        reason = f"{headline}. Mend that in {self._worktree.path}, then {again}\n\n{more}".strip()
+        reason = f"{problem}. Mend that in {self._worktree.path}, then {again}\n\n{more}".strip()
         return Outcome("parked", reason, hold_cause="unaccepted")
 
     # Preparing

@@ -14,6 +14,7 @@ from outlive.landing.opening import Landing
 from outlive.landing.progress import Progress
 from outlive.landing.work import Work
 from outlive.landing.worktree import Worktree
+from outlive.model.reasons import TO_ACCEPT
 from outlive.model.state import Outcome
 from outlive.model.values import storable
 from outlive.store.records.landing import Flag
@@ -162,8 +163,6 @@ def needs_decision(
 ) -> Outcome:
     """The task is held, and `outlive land` accepts its worktree as it stands."""
     task = shlex.quote(attempt.spec.name)
-    ways = (
-        f"To accept it: `outlive land {task}`. To have it changed: `outlive retry {task} -m TEXT`"
-    )
+    ways = f"{TO_ACCEPT} `outlive land {task}`. To have it changed: `outlive retry {task} -m TEXT`"
     reason = storable(f"{problem}. {ways}\n\n{more}".strip())
     return Outcome("parked", reason, facts=facts, hold_cause="unaccepted")

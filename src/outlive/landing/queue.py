@@ -17,6 +17,7 @@ from outlive.landing.search import is_named
 from outlive.landing.turn import take_turn
 from outlive.landing.verifier import Verifier
 from outlive.model.errors import TaskStorageError
+from outlive.model.reasons import details, headline
 from outlive.model.state import Outcome
 from outlive.process import Cancelled, Job, Site
 from outlive.store.records.landing import QUEUES, RESERVATIONS, QueueState
@@ -203,10 +204,9 @@ class Queue:
             self._last_blamed = task if red is None and not doubted else None
             culprit.settle(failure)
             return None
-        headline, _, output = red.reason.partition("\n\n")
         reason = (
             f"{self._branch.name} fails its check by itself, so nothing lands until that is "
-            f"mended: {headline}\n{output[-1000:]}"
+            f"mended: {headline(red.reason)}\n{details(red.reason)[-1000:]}"
         ).strip()
         now, stuck = time.monotonic(), frozenset(entry for entry in entries if entry.patient)
         self._red = _Red(batch.tip.commit, reason, stuck, now, now + _RECHECK)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Collection
 
+from outlive.model.reasons import details
 from outlive.model.state import Outcome
 
 _COMPLAINT = re.compile(r"fail|error|panic|not ok", re.I)
@@ -37,21 +38,17 @@ def find_culprit[T](
 
 def is_named(files: Collection[str], reason: str) -> bool:
     """Whether a check's output has the name of one of these files."""
-    return not set(_NAME.findall(_output(reason))).isdisjoint(map(os.path.basename, files))
+    return not set(_NAME.findall(details(reason))).isdisjoint(map(os.path.basename, files))
 
 
 def _unnamed[T](
     suspects: list[T], reason: str, files_of: Callable[[T], Collection[str]]
 ) -> list[T]:
     """A failing check tends to name a file. If that points at a few, these are the others."""
-    lines = _output(reason).splitlines()
+    lines = details(reason).splitlines()
     for chosen in (filter(_COMPLAINT.search, lines), lines):
         names = set(_NAME.findall("\n".join(chosen)))
         others = [s for s in suspects if names.isdisjoint(map(os.path.basename, files_of(s)))]
         if len(suspects) / 2 <= len(others) < len(suspects):
             return others
     return []
-
-
-def _output(reason: str) -> str:
-    return reason.partition("\n\n")[2]

@@ -9,5 +9,6 @@ limits   how many tasks may run at once, or start in a period
 rules    every transition, as a function from a State to the next
 cycles   finding a cycle without recursion
 events   the history
+reasons  the parts of a reason: its headline, its details and its advice
 wording  amounts and lists, spelt for people
 """

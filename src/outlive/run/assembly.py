@@ -27,7 +27,7 @@ from outlive.run.preflight import Preflight
 from outlive.run.profiles import refuse_unusable, table_of
 from outlive.run.routing import Routing, RunScope
 from outlive.run.scheduler import STORE_TROUBLE, Observer
-from outlive.run.status import headline_of
+from outlive.run.status import end_of_run
 from outlive.run.supervisor import Supervisor
 from outlive.settings import Settings, read_settings
 from outlive.store.records.plans import SOURCES
@@ -138,7 +138,7 @@ class Run:
         finally:
             with suppress(OSError, *STORE_TROUBLE):
                 if settings.notify and not only:
-                    supervisor.notifier.tell_end(headline_of(graph, request.plan, self.reason))
+                    supervisor.notifier.tell_end(end_of_run(graph, request.plan, self.reason))
 
     def _begin(self, tx: Tx) -> tuple[int, ...] | None:
         limits.define(tx, self._file.limits)

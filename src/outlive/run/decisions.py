@@ -21,6 +21,7 @@ from outlive.landing.blockers import Needed, completion_facts
 from outlive.landing.branch import branch_for
 from outlive.landing.git import listed, read_git
 from outlive.model.errors import InvalidArguments, TaskStateError
+from outlive.model.reasons import details, headline
 from outlive.model.state import Outcome, Record, State
 from outlive.model.task import Chore, Spec, id_for
 from outlive.model.values import MAX_SUBJECT, check_text, quoted
@@ -291,14 +292,14 @@ def _carry_out(graph: Graph, spec: Spec, caller: Caller) -> dict[str, Any]:
 
 def _why_not_done(graph: Graph, spec: Spec) -> str:
     reason = next(e for e in graph.history(spec.id) if e.kind == "skipped").data["reason"]
-    problem, _, output = reason.partition("\n\n")
+    problem = headline(reason)
     if spec.chore == "reject":
         task = graph.session.run(
             "read", lambda tx: _newest(tx, require(tx, _revert_in(spec).tasks[0]))
         )
         redo = shlex.join(["outlive", "redo", task.spec.name, "-m", "Undo this"])
         problem += f". An agent can do it: {redo}"
-    return f"nothing was changed, since {problem}\n\n{output}".strip()
+    return f"nothing was changed, since {problem}\n\n{details(reason)}".strip()
 
 
 class _Watcher:

@@ -11,8 +11,9 @@ from msgspec import Struct, json
 
 from outlive.graph import Graph, views
 from outlive.graph.views import Entry, TaskView
+from outlive.model.reasons import problem_in
 from outlive.process import Site
-from outlive.run.status import next_step, problem_in
+from outlive.run.status import next_step
 from outlive.settings import RunSettings
 from outlive.store.records.run import NOTIFIED
 from outlive.store.session import Tx

@@ -8,6 +8,7 @@ from outlive.coding.budget import Budget
 from outlive.graph import Graph
 from outlive.landing.checks import Checks
 from outlive.model.errors import InvalidArguments
+from outlive.model.reasons import details, headline
 from outlive.model.state import STAGES, Outcome, Stage
 from outlive.model.task import FOR_AN_AGENT, id_for
 from outlive.process import Cancelled, Job, Site
@@ -152,5 +153,5 @@ def _do_not_wait(seconds: float) -> None:
 def _on_the_base(ending: Outcome, advice: str = "") -> Halt:
     if ending.kind == "timeout":
         advice = " Mend the setup or the check, or raise that cap in outlive.toml."
-    summary, _, output = ending.reason.partition("\n\n")
+    summary, output = headline(ending.reason), details(ending.reason)
     return Halt(f"before any task was started, the base failed: {summary}.{advice}\n{output}")

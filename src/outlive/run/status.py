@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 from outlive.graph import Graph, limits, views
 from outlive.graph.views import Entry, TaskView
 from outlive.model import rules
+from outlive.model.reasons import headline, redo_command_in
 from outlive.model.state import HoldKind, Phase
 from outlive.model.task import Spec
 from outlive.model.values import quoted
@@ -31,8 +32,6 @@ Verdict = Literal["empty", "idle", "running", "waiting", "stuck", "finished"]
 
 _WORTH_NAMING: tuple[Phase, ...] = ("held", "orphaned", "requeued", "running", "ready")
 _LOG_BYTES = 2000
-# A reason may quote an agent, so only a command of this shape is ever taken from one.
-_REDO = re.compile(r"`(outlive redo [\w.][\w./:@+-]*( --downstream)?)`", re.ASCII)
 
 
 class Unfinished(Struct, frozen=True):
@@ -171,7 +170,7 @@ def verdict(now: GraphStatus, runs: list[LiveRun], plan: str | None = None) -> t
     return "waiting", f"Waiting for a backoff, a limit, or an agent that is able{aside}"
 
 
-def headline_of(graph: Graph, plan: str | None, reason: str | None) -> str:
+def end_of_run(graph: Graph, plan: str | None, reason: str | None) -> str:
     """How a run ended, in a line or two."""
     counts = graph.counts(plan)
     word = "Finished" if sum(counts.values()) == counts["done"] else "Unfinished"
@@ -186,21 +185,12 @@ def next_step(held: Entry) -> str:
     if rules.released_by(record) == "answer":
         return f"outlive answer {name} {'yes' if record.spec.approve else 'TEXT'}"
     if rules.lacks_work(record.state):
-        redo = _REDO.search(reason)
-        return redo[1] if redo else f"outlive retry {name}  # once you have done that"
+        return redo_command_in(reason) or f"outlive retry {name}  # once you have done that"
     if rules.awaits_acceptance(record.state):
         return f"outlive review {name}  # then, to accept it: outlive land {name}"
     if record.state.hold_cause == "left_file":
         return f"outlive skip {name}  # or, to do it all the same: outlive retry {name}"
     return f"outlive retry {name}"
-
-
-def problem_in(reason: str) -> str:
-    """A hold's first paragraph, less the advice that `next_step` gives better."""
-    problem = reason.partition("\n\n")[0]
-    if problem.startswith("it needs the work of") and _REDO.search(problem):
-        return problem.partition(". Have it done again")[0]
-    return problem.rpartition(". To accept it: `outlive land")[0] or problem
 
 
 def to_type(task: TaskView) -> str:
@@ -246,6 +236,6 @@ def _explain(graph: Graph, tx: Tx, entry: Entry, why_not: WhyNot | None) -> Unfi
     if entry.phase == "requeued":
         wait = state.not_before - now
         when = f"it can go on in {duration(wait)}" if wait >= 1 else "it can go on now"
-        why = state.last.reason.partition("\n\n")[0] if state.last else ""
+        why = headline(state.last.reason) if state.last else ""
         return Unfinished(task, f"{why}; {when}" if why else when, taker)
     return Unfinished(task, "it has not been started", taker)
