@@ -24,7 +24,7 @@ _SWEEP_LINE_EVERY = 10.0  # where there is no panel
 _WORDS = {"revoked": "stopped", "sent_back": "conflict"}
 
 
-class Progress:
+class ProgressPrinter:
     """An Observer. The items of a sweep share one line, unless something goes wrong with one."""
 
     def __init__(self, graph: Graph, plan: str | None, out: TextIO) -> None:

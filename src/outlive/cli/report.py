@@ -10,12 +10,12 @@ from outlive.landing.gone import Gone
 from outlive.landing.review import Unmerged
 from outlive.model.wording import duration, plural
 lazy from outlive.landing.git import listed
-lazy from outlive.run.report import Row
+lazy from outlive.run.report import ReportRow
 
 _MOST_ROWS = 100
 
 
-def table_lines(rows: list[Row]) -> Iterable[str]:
+def table_lines(rows: list[ReportRow]) -> Iterable[str]:
     if not rows:
         return
     table = [["task", "phase", "commit", "attempts", "time", "tokens", "cost"]]
@@ -38,7 +38,7 @@ def table_lines(rows: list[Row]) -> Iterable[str]:
         yield "  ".join(padded)
 
 
-def attention_lines(rows: list[Row]) -> Iterable[str]:
+def attention_lines(rows: list[ReportRow]) -> Iterable[str]:
     if flagged := [r for r in rows if r.findings and r.task.phase == "done" and not r.task.label]:
         yield "\n" + click.style("Flagged", fg="yellow", bold=True)
         for row in flagged[:_MOST_ROWS]:
@@ -77,7 +77,7 @@ def gone_lines(gone: list[Gone]) -> Iterable[str]:
         yield f"  $ {printable(each.restore)}"
 
 
-def _sums(rows: list[Row]) -> list[str]:
+def _sums(rows: list[ReportRow]) -> list[str]:
     tokens, cost = sum(row.tokens for row in rows), sum(row.cost or 0 for row in rows)
     return [
         f"{sum(row.attempts for row in rows):,}",

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from outlive.cli.call import Call, command
 from outlive.cli.load import keep_done_option, load_file, name_option, redo_option, report_lines
-from outlive.cli.progress import Progress
+from outlive.cli.progress import ProgressPrinter
 from outlive.cli.status import counts_line, unfinished_lines
 from outlive.cli.text import one_line, printable
 from outlive.landing.gone import find_gone
@@ -138,7 +138,7 @@ def run_command(
             "or leave the new tasks to the outer run"
         )
 
-    progress = Progress(graph, plan, out)
+    progress = ProgressPrinter(graph, plan, out)
     run = Run(graph, replace(request, plan=plan), progress)
     _supervise(run, progress, detached)
     reported = any(setup.coding or setup.settings.worktrees for setup in run.setups.values())
@@ -191,7 +191,7 @@ def _see_off(call: Call, detached: Detached) -> int:
     return 0
 
 
-def _supervise(run: Run, progress: Progress, detached: Detached | None) -> None:
+def _supervise(run: Run, progress: ProgressPrinter, detached: Detached | None) -> None:
     announced, braking = False, False
 
     def on_signal(number: int, _: object) -> None:
@@ -224,7 +224,7 @@ def _supervise(run: Run, progress: Progress, detached: Detached | None) -> None:
 
 
 def _summary(
-    now: GraphStatus, progress: Progress, stopped: bool, reason: str | None, file: str | None
+    now: GraphStatus, progress: ProgressPrinter, stopped: bool, reason: str | None, file: str | None
 ) -> Iterable[str]:
     if not any(now.counts.values()):
         yield "There are no tasks. Give a plan to run, or add one with `outlive add`."

@@ -27,15 +27,15 @@ class Landed(Struct, frozen=True):
     empty: bool  # the branch had it all already, and `commit` is what was checked
 
 
-class Conflict(Struct, frozen=True):
+class MergeConflict(Struct, frozen=True):
     paths: Sequence[str]
 
 
-Verdict = Landed | Conflict | Outcome
+Verdict = Landed | MergeConflict | Outcome
 
 
 @dataclass(eq=False)
-class Entry:
+class QueueEntry:
     """A change that waits to land, under an attempt's lease."""
 
     attempt: Attempt
@@ -75,7 +75,7 @@ class Batch:
         session: Session,
         branch: Branch,
         verifier: Verifier,
-        checking: Callable[[Sequence[Entry]], object],
+        checking: Callable[[Sequence[QueueEntry]], object],
     ) -> None:
         self._git, self._session, self._branch = git, session, branch
         self._verifier, self._checking = verifier, checking
@@ -84,15 +84,15 @@ class Batch:
         self.has_landed = False
         self._first_tip = tip
         self._has_base: dict[str, bool] = {}
-        self._layers: dict[tuple[str, Entry], Layer | Conflict] = {}
+        self._layers: dict[tuple[str, QueueEntry], Layer | MergeConflict] = {}
         self._failures: dict[str, Outcome] = {}  # by tree
 
-    def land(self, entries: Sequence[Entry]) -> tuple[Entry, Outcome] | None:
+    def land(self, entries: Sequence[QueueEntry]) -> tuple[QueueEntry, Outcome] | None:
         """Land them, until one is found that fails alone. Those left unsettled go on waiting."""
         return find_culprit(self._admit(entries), self._try, lambda entry: entry.files)
 
     def check(
-        self, layer: Layer, entries: Sequence[Entry], *, again: bool = False
+        self, layer: Layer, entries: Sequence[QueueEntry], *, again: bool = False
     ) -> Outcome | None:
         """No tree is checked twice, unless that is asked for."""
         if layer.tree in self._failures:
@@ -106,7 +106,7 @@ class Batch:
             self._failures[layer.tree] = failure
         return failure
 
-    def _admit(self, entries: Sequence[Entry]) -> list[Entry]:
+    def _admit(self, entries: Sequence[QueueEntry]) -> list[QueueEntry]:
         """Those that stack cleanly. One that conflicts with what has landed is sent back."""
         reservations = self._session.run("read", Reservations, self._branch.name)
         top, admitted = self.tip, []
@@ -121,15 +121,15 @@ class Batch:
                 stacked |= entry.files
             elif stacked.isdisjoint(entry.files):  # else it would resolve, only to conflict again
                 conflict = self._layer(self.tip, entry)
-                if isinstance(conflict, Conflict) and not entry.over.is_set():
+                if isinstance(conflict, MergeConflict) and not entry.over.is_set():
                     if entry.reserves:
                         task = entry.attempt.lease.record
                         self._session.run("lease", reservations.reserve, task, entry.files)
                     entry.settle(conflict)
         return admitted
 
-    def _try(self, entries: list[Entry]) -> Outcome | None:
-        stack: dict[Entry, Layer] = {}
+    def _try(self, entries: list[QueueEntry]) -> Outcome | None:
+        stack: dict[QueueEntry, Layer] = {}
         top = self.tip
         for entry in entries:
             if not entry.over.is_set() and isinstance(layer := self._layer(top, entry), Layer):
@@ -141,26 +141,26 @@ class Batch:
         self._advance(stack, top)
         return None
 
-    def _layer(self, below: Layer, entry: Entry) -> Layer | Conflict:
+    def _layer(self, below: Layer, entry: QueueEntry) -> Layer | MergeConflict:
         if (below.commit, entry) not in self._layers:
             try:
                 self._layers[below.commit, entry] = self._stack(below, entry)
             except GitFailed as error:
                 entry.settle(error.outcome)
-                return Conflict(())
+                return MergeConflict(())
         return self._layers[below.commit, entry]
 
-    def _stack(self, below: Layer, entry: Entry) -> Layer | Conflict:
+    def _stack(self, below: Layer, entry: QueueEntry) -> Layer | MergeConflict:
         git, change, tree = self._git, entry.change, entry.tree
         if entry.conflicted:
-            return Conflict(())
+            return MergeConflict(())
         if change.base != below.commit:
             if change.base and change.base not in self._has_base:
                 self._has_base[change.base] = git.contains(self._first_tip, change.base)
             has_base = self._has_base.get(change.base or "")
             merged = changes.merge(git, change, below.commit, has_base=has_base)
             if merged.conflicts:
-                return Conflict(merged.conflicts)
+                return MergeConflict(merged.conflicts)
             tree = merged.tree
         parents = [below.commit]
         if change.merges and not git.contains(below.commit, change.merges):
@@ -169,7 +169,7 @@ class Batch:
             return replace(below, empty=True)
         return Layer(git.commit(tree, parents, entry.message), tree)
 
-    def _advance(self, stack: dict[Entry, Layer], top: Layer) -> None:
+    def _advance(self, stack: dict[QueueEntry, Layer], top: Layer) -> None:
         """Git and the ledger cannot commit together. So the ledger hears of each commit first,
         under its task's lease, and a successor asks git whether that commit landed."""
         git, branch, moves = self._git, self._branch, top.commit != self.tip.commit
@@ -186,7 +186,7 @@ class Batch:
         for entry, layer in stack.items():
             entry.settle(Landed(layer.commit, layer.empty))
 
-    def _record(self, tx: Tx, stack: dict[Entry, Layer], top: Layer) -> bool:
+    def _record(self, tx: Tx, stack: dict[QueueEntry, Layer], top: Layer) -> bool:
         held = leases.still_held(tx, [entry.attempt.lease.record for entry in stack])
         for entry in stack:
             task = entry.attempt.lease.record

@@ -7,7 +7,7 @@ from msgspec import json
 from outlive.attempt import Attempt
 from outlive.graph import measures, shape, steering
 from outlive.landing import changes, trailers
-from outlive.landing.batch import Conflict, Entry, Landed, Verdict
+from outlive.landing.batch import Landed, MergeConflict, QueueEntry, Verdict
 from outlive.landing.changes import Change
 from outlive.landing.git import Git, listed
 from outlive.landing.opening import Landing
@@ -40,7 +40,7 @@ def revert(attempt: Attempt, landing: Landing) -> Outcome:
             change, tree = Change(undone, tip), git.tree_of(undone)
             landing.start_landing(attempt)
             verdict = landing.queue.submit(
-                Entry(attempt, change, tree, files, message, progress.finished, patient=False)
+                QueueEntry(attempt, change, tree, files, message, progress.finished, patient=False)
             )
     if isinstance(verdict, Landed):
         attempt.as_holder(lambda tx, _: _mark_rejected(tx, order))
@@ -114,7 +114,7 @@ def _copied_to_base(
     return None
 
 
-def _undo(git: Git, tip: str, commits: list[str]) -> str | Conflict | Outcome:
+def _undo(git: Git, tip: str, commits: list[str]) -> str | MergeConflict | Outcome:
     """A descendant of `tip` without what those did.
 
     It goes by the commits as they were made: the copy in a squash holds other tasks' work too.
@@ -126,13 +126,13 @@ def _undo(git: Git, tip: str, commits: list[str]) -> str | Conflict | Outcome:
         undoing = Change(git.commit(f"{commit}^^{{tree}}", [commit], "Revert"), commit)
         merged = changes.merge(git, undoing, top)
         if merged.conflicts:
-            return Conflict(merged.conflicts)
+            return MergeConflict(merged.conflicts)
         top = git.commit(merged.tree, [top], "Revert")
     return top
 
 
-def _problem(verdict: Conflict | Outcome) -> str:
-    if isinstance(verdict, Conflict):
+def _problem(verdict: MergeConflict | Outcome) -> str:
+    if isinstance(verdict, MergeConflict):
         return f"conflicts in {listed(verdict.paths)}"
     how = "cannot be made" if verdict.kind == "gave_up" else "fails the check"
     return f"{how}: {verdict.reason}"

@@ -12,7 +12,7 @@ from outlive.attempt import Attempt, Ended
 from outlive.attempt.borrowed import give_back
 from outlive.graph import steering
 from outlive.landing import blockers, cleanup, setup, stash, trailers, work
-from outlive.landing.batch import Conflict, Entry, Landed
+from outlive.landing.batch import Landed, MergeConflict, QueueEntry
 from outlive.landing.blockers import Needed
 from outlive.landing.changes import Change
 from outlive.landing.gate import FollowUp, Gate, needs_decision
@@ -105,7 +105,7 @@ class Delivery:
             progress.update(commit=done.base, empty=True)
             progress.save()
             return self._complete()
-        entry = Entry(
+        entry = QueueEntry(
             attempt,
             Change(done.commit, done.base, self._merges),
             done.tree,
@@ -125,7 +125,7 @@ class Delivery:
         if isinstance(verdict, Landed):
             progress.update(commit=verdict.commit, empty=verdict.empty)
             return self._complete()
-        if isinstance(verdict, Conflict):
+        if isinstance(verdict, MergeConflict):
             return self._send_back(done)
         attempt.job.note(f"with the newest {self._branch.name}, {verdict.reason}")
         work.take_in(self._worktree, done, self._branch.tip(self._git), conflicts=False)
@@ -203,7 +203,7 @@ class Delivery:
             self._attempt.job.note(f"merged {needed.branch} into {branch.name}")
             return
         problem = "fails the check when merged"
-        if isinstance(verdict, Conflict):
+        if isinstance(verdict, MergeConflict):
             problem = f"conflicts with {branch.name} in {listed(verdict.paths)}"
         elif isinstance(verdict, Outcome):
             self._attempt.job.note(verdict.reason)

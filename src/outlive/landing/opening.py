@@ -9,7 +9,7 @@ from typing import Protocol
 from outlive.attempt import Attempt, Halt
 from outlive.graph import Graph, leases
 from outlive.landing import changes, trailers
-from outlive.landing.batch import Entry, Verdict
+from outlive.landing.batch import QueueEntry, Verdict
 from outlive.landing.blockers import Blockers
 from outlive.landing.branch import Branch, branch_for, is_merged
 from outlive.landing.changes import Change
@@ -96,7 +96,7 @@ class Landing:
         """Land a merge commit. To do it twice is harmless, so the ledger need not hear of it."""
         edits = changes.edits(git, "--merge-base", self.branch.tip(git), commit)
         files, change = frozenset(edit.path for edit in edits), Change(commit, merges=commit)
-        return self.queue.submit(Entry(attempt, change, "", files, message, patient=patient))
+        return self.queue.submit(QueueEntry(attempt, change, "", files, message, patient=patient))
 
     def introduce(self, git: Git, inputs: Iterable[str]) -> Iterable[str]:
         """What a person should know as the run starts. `inputs` need not be committed."""

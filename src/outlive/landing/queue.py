@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from outlive.attempt import Attempt, Ended
-from outlive.landing.batch import Batch, Entry, Interrupted, Verdict
+from outlive.landing.batch import Batch, Interrupted, QueueEntry, Verdict
 from outlive.landing.branch import Branch
 from outlive.landing.repository import Repository
 from outlive.landing.reservations import Reservations, is_anyone_working
@@ -35,7 +35,7 @@ class _Red(Struct, frozen=True):
 
     tip: str
     reason: str
-    entries: frozenset[Entry]  # that failed on it. One that comes later may be what mends it
+    entries: frozenset[QueueEntry]  # that failed on it. One that comes later may be what mends it
     since: float
     recheck_at: float
 
@@ -63,11 +63,11 @@ class Queue:
         self._repository, self._branch, self._verifier = repository, branch, verifier
         self._notice, self._allow_red = notice, allow_red
         self._changed = threading.Condition()  # guards the next five
-        self._waiting: list[Entry] = []
+        self._waiting: list[QueueEntry] = []
         self._expected: set[Attempt] = set()
         self._stirred = 0.0  # when an attempt last ended its work, or arrived
         self._thread: threading.Thread | None = None
-        self._turn: tuple[Job, list[Entry]] | None = None
+        self._turn: tuple[Job, list[QueueEntry]] | None = None
         self._shown: QueueState | None = None  # a killed run may have left anything there
         self._red: _Red | None = None
         self._last_blamed: str | None = None  # since anything landed
@@ -91,7 +91,7 @@ class Queue:
         """An attempt's work has ended, so it is about to arrive."""
         self._stirred = time.monotonic()
 
-    def submit(self, entry: Entry) -> Verdict:
+    def submit(self, entry: QueueEntry) -> Verdict:
         """Wait for the verdict, or raise Cancelled if the attempt is stopped first."""
         with self._changed:
             if self._thread is None:
@@ -129,7 +129,7 @@ class Queue:
     def _serve(self) -> None:
         poll = _POLL
         while self._goes_on():
-            entries: list[Entry] = []
+            entries: list[QueueEntry] = []
             try:
                 if not self._free_to_land():
                     self._sleep(_POLL)
@@ -158,7 +158,7 @@ class Queue:
                 self._thread = None
             return bool(self._waiting)
 
-    def _take_turn(self, job: Job, entries: list[Entry]) -> str | None:
+    def _take_turn(self, job: Job, entries: list[QueueEntry]) -> str | None:
         """It fills `entries` with those that it takes. Returns why it must pause, if it must."""
         git = self._repository.git(job)
         if not self._branch.remote and (problem := self._branch.in_use(git)):
@@ -190,7 +190,7 @@ class Queue:
                 self._changed.wait(left)
 
     def _blame(
-        self, batch: Batch, culprit: Entry, failure: Outcome, entries: list[Entry]
+        self, batch: Batch, culprit: QueueEntry, failure: Outcome, entries: list[QueueEntry]
     ) -> str | None:
         """It fails alone. That is its own fault only if the branch passes without it."""
         task = culprit.attempt.spec.id
@@ -242,7 +242,7 @@ class Queue:
             session.run("lease", RESERVATIONS.drop, *reservations.unstarted)
         return False
 
-    def _open_entries(self) -> list[Entry]:
+    def _open_entries(self) -> list[QueueEntry]:
         return [entry for entry in self._waiting if not entry.over.is_set()]
 
     def _sleep(self, seconds: float) -> None:
@@ -251,7 +251,7 @@ class Queue:
                 raise _Empty
             self._changed.wait(seconds)
 
-    def _checking(self, entries: Sequence[Entry]) -> None:
+    def _checking(self, entries: Sequence[QueueEntry]) -> None:
         ids = tuple(entry.attempt.spec.id for entry in entries)
         self._show(QueueState(ids, None if entries or not self._shown else self._shown.paused))
 

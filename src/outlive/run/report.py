@@ -8,7 +8,7 @@ from outlive.landing import review
 from outlive.store.records.landing import Flag
 
 
-class Row(Struct, frozen=True):
+class ReportRow(Struct, frozen=True):
     task: TaskView
     attempts: int
     seconds: float
@@ -22,12 +22,12 @@ class Row(Struct, frozen=True):
     plan: str | None
 
 
-def rows(graph: Graph, plan: str | None) -> list[Row]:
+def rows(graph: Graph, plan: str | None) -> list[ReportRow]:
     """For every task that has been started, in this run or an earlier one."""
     return [
-        Row(
+        ReportRow(
             convert({name: getattr(each, name) for name in TaskView.__struct_fields__}, TaskView),
-            *(getattr(each, name) for name in Row.__struct_fields__[1:]),
+            *(getattr(each, name) for name in ReportRow.__struct_fields__[1:]),
         )
         for each in review.tasks(graph, plan)
         if each.attempts
