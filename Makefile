@@ -34,7 +34,7 @@ bench: .venv-bench/ready
 # The presets against the real programs and a scripted model. It needs Linux on x86-64, Node.js 26,
 # ip, bubblewrap and socat. With no network, no environment and no home, they reach no paid service.
 # For example: make test-agents ONLY=codex
-AGENTS = @anthropic-ai/claude-code@2.1.359 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 \
+AGENTS = @anthropic-ai/claude-code@2.1.361 @openai/codex@0.182.0 @google/gemini-cli@0.72.0 \
 	opencode-ai@1.19.6 @qwen-code/qwen-code@0.35.1 @github/copilot@1.0.102
 test-agents: .venv/ready
 	@node --eval 'process.exit(parseInt(process.versions.node) < 26 ? 1 : 0)' || \
