@@ -1,9 +1,12 @@
 import shutil
 import time
+from contextlib import ExitStack
 
 import pytest
 
+from outlive.attempt import Attempt
 from outlive.coding import pauses
+from outlive.coding.budget import Budget
 from outlive.settings import RunSettings
 from support import wait_until
 from support.coding import works
@@ -207,6 +210,22 @@ def test_workers_share_max_cost_and_each_passes_it_by_one_request_at_most(folder
 
     assert 8 <= sum(row["cost"] for row in answer["report"]) <= 8 + 4 * 0.051
     assert [outcomes(live, key) for key in "abcd"] == [["released"]] * 4
+
+
+def test_two_runs_share_one_cap_and_a_share_ends_with_its_lease(graph):
+    def share(name, workers):
+        """Each is of another run."""
+        graph.create(name)
+        attempt = Attempt(graph, graph.acquire(name), job=None)
+        budget = Budget(RunSettings(max_cost=9, workers=workers), "plan")
+        return attempt.lease, runs.enter_context(budget.share(attempt, 0))
+
+    with ExitStack() as runs:
+        (first, a), (_, b) = share("a", 3), share("b", 1)
+        first.release()
+        _, c = share("c", 1)
+
+    assert (a, b, c) == (3, 6, 3)
 
 
 def test_an_agent_that_has_used_its_share_goes_on_while_the_run_has_money(folder, live):

@@ -1,9 +1,15 @@
 """What ends a plan's run before its tasks do: its cost, too many failures, a broken agent."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
+from msgspec.structs import replace
+
+from outlive.attempt import Attempt
+from outlive.graph.leases import Ticket, require_held
+from outlive.model.errors import LeaseLost, TaskStorageError
 from outlive.model.state import Outcome
 from outlive.model.task import id_for
 from outlive.settings import RunSettings
@@ -23,7 +29,6 @@ class Budget:
         self._tab = Tab(id_for(None))
         self._mutex = threading.Lock()
         self._failing: set[str] = set()
-        self._shares: list[float] = []  # of the cap, held by processes that are running
         self.reason: str | None = None
         self.halted = False  # running attempts are to be stopped too
 
@@ -37,31 +42,49 @@ class Budget:
         return cap is not None and self._tab.cost >= cap
 
     @contextmanager
-    def share(self, too_little: float, wait: Callable[[], object]) -> Iterator[float | None]:
+    def share(self, attempt: Attempt, too_little: float) -> Iterator[float | None]:
         """What one process may spend, which no other is promised. Book its cost before leaving.
 
         The request that passes a share is paid for and may be thrown away. So after a share that
         was `too_little` comes one of twice that, or an agent could spend all and do nothing.
         """
-        cap, workers = self._settings.max_cost, self._settings.workers
-        if cap is None:
+        if (cap := self._settings.max_cost) is None:
             yield None
             return
-        while True:
-            with self._mutex:
-                free = cap - self._tab.cost - sum(self._shares)
-                if self.is_spent or not self._shares or free > too_little + _LEAST_SHARE:
-                    even = free / max(1, workers - len(self._shares))
-                    enough = max(even, min(2 * too_little, free), _LEAST_SHARE)
-                    dollars = 0.0 if self.is_spent else enough
-                    self._shares.append(dollars)
-                    break
-            wait()  # the others may not need all of theirs
+        claim = attempt.lease.claim
+        take = partial(self._take, claim=claim, cap=cap, too_little=too_little)
+        while (dollars := attempt.as_holder(lambda tx, _: take(tx))) is None:
+            attempt.job.wait(0.2)  # the others may not need all of theirs
         try:
             yield dollars
         finally:
-            with self._mutex:
-                self._shares.remove(dollars)
+            with suppress(TaskStorageError):  # then it ends with the lease
+                attempt.graph.session.run("lease", self._give_back, claim)
+
+    def _take(self, tx: Tx, claim: str, cap: float, too_little: float) -> float | None:
+        """Shares are in the ledger, so that several runs of a plan keep to one cap."""
+        tab = self._tab = self._locked_tab(tx)
+        if tab.cost >= cap:
+            return 0.0
+        shares = {
+            other: tab.shares[other] for other in _still_held(tx, tab.shares.keys() - {claim})
+        }
+        free = cap - tab.cost - sum(shares.values())
+        if shares and free <= too_little + _LEAST_SHARE:
+            return None
+        even = free / max(1, self._settings.workers - len(shares))
+        dollars = max(even, min(2 * too_little, free), _LEAST_SHARE)
+        TABS.put(tx, self._name, replace(tab, shares=shares | {claim: dollars}))
+        return dollars
+
+    def _give_back(self, tx: Tx, claim: str) -> None:
+        tab = self._locked_tab(tx)
+        shares = {other: dollars for other, dollars in tab.shares.items() if other != claim}
+        TABS.put(tx, self._name, replace(tab, shares=shares))
+
+    def _locked_tab(self, tx: Tx) -> Tab:
+        TABS.lock(tx, self._name)
+        return TABS.get(tx, self._name) or self._tab
 
     def open_tab(self, tx: Tx) -> None:
         self.spend(tx, 0.0)
@@ -78,12 +101,11 @@ class Budget:
         TABS.lock(tx, self._name)
         if tab := TABS.get(tx, self._name):
             TASKS_ADDED.drop(tx, tab.run_id)
-            TABS.put(tx, self._name, Tab(tab.run_id, tab.cost if self._name else 0.0))
+            TABS.put(tx, self._name, replace(tab, cost=tab.cost if self._name else 0.0))
 
     def spend(self, tx: Tx, cost: float) -> None:
-        TABS.lock(tx, self._name)
-        tab = TABS.get(tx, self._name) or self._tab
-        self._tab = Tab(tab.run_id, round(tab.cost + cost, 8))
+        tab = self._locked_tab(tx)
+        self._tab = replace(tab, cost=round(tab.cost + cost, 8))
         TABS.put(tx, self._name, self._tab)
         if self.is_spent:
             self.stop_for_cost()
@@ -112,3 +134,11 @@ class Budget:
 
     def _stop(self, reason: str) -> None:
         self.reason = self.reason or reason
+
+
+def _still_held(tx: Tx, claims: Iterable[str]) -> Iterator[str]:
+    """An attempt that died with its run has not given its share back."""
+    for claim in claims:
+        with suppress(LeaseLost):
+            require_held(tx, Ticket.parse(claim))
+            yield claim

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 from msgspec import Struct, ValidationError, convert, field, to_builtins
 from msgspec.structs import replace
@@ -109,7 +108,7 @@ class Dialogue:
         used = 0.0
         while True:
             before = attempt.facts.get("cost", 0.0)
-            with self._budget.share(used, partial(attempt.job.wait, 0.2)) as dollars:
+            with self._budget.share(attempt, used) as dollars:
                 if dollars == 0:
                     return Reply(stream(), Exit(0), "spent", "")
                 reply = self._run(further, dollars)

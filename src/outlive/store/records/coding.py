@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from typing import Any, Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from outlive.store.records import Kind
 lazy from outlive.store.session import Tx
@@ -36,6 +36,7 @@ class Tab(Struct, frozen=True):
 
     run_id: str
     cost: float = 0.0
+    shares: dict[str, float] = field(default_factory=dict)  # promised to attempts, by their claims
 
 
 class Pause(Struct, frozen=True):
