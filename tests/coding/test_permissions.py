@@ -2,13 +2,18 @@
 
 import json
 import re
+import socket
 import sys
 import tomllib
 from itertools import pairwise
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from outlive.attempt import Halt
 from outlive.attempt.borrowed import lent
+from outlive.coding import acp, claude
 from outlive.coding.permissions import Access
 from outlive.store.workspace import Workspace
 from support.coding import works
@@ -20,6 +25,7 @@ OTHER_PROGRAM = """#!/bin/sh
 if [ "$1" = sandbox ]; then [ ! -e "$STAGE/broken" ] || { cat "$STAGE/broken"; exit 1; }; exit; fi
 printf '%s\\n' "$@" >"$STAGE/args"
 for word; do [ "$last" != --policy ] || cat "$word" >"$STAGE/policy"; last=$word; done
+echo 'ERROR codex_core::tools::router: `rm -f a` rejected: not permitted' >&2
 outlive complete "$OUTLIVE_TASK_ID" >&2
 """
 
@@ -36,7 +42,9 @@ def after(flag, words):
 def test_claude_runs_anything_in_its_sandbox_with_the_users_login_and_no_grants(project):
     project.install(SANDBOX, "#!/bin/sh\n")
     mine = {"allow": ["Bash(curl:*)"], "deny": ["Read(./secrets/**)"]}
-    write(project.stage / ".claude/settings.json", json.dumps({"apiKeyHelper": "my-key"}))
+    write(project.stage / ".claude/settings.json", json.dumps({"apiKeyHelper": "another-key"}))
+    write(project.stage / "work/settings.json", json.dumps({"apiKeyHelper": "my-key"}))
+    project.settings(f'[agents.claude.env]\nCLAUDE_CONFIG_DIR = "{project.stage}/work"')
     write(project.root / ".claude/settings.local.json", json.dumps({"permissions": mine}))
     (project.stage / "data").mkdir()
     project.plan(a=works("echo >new"))
@@ -57,6 +65,45 @@ def test_claude_runs_anything_in_its_sandbox_with_the_users_login_and_no_grants(
     assert [rule.partition("(")[0] for rule in permissions["allow"]] == ["WebFetch", "Read"]
     assert "closed, except to pypi.org" in project.noted("a.1.prompt")
     assert "usual commands" not in said
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, the sandbox closes them itself")
+@pytest.mark.parametrize("allow", [(), ("network",), ("write:run",)])
+def test_claudes_sandbox_hides_a_local_service_unless_it_is_allowed(tmp_path, allow):
+    path = tmp_path / "run/s"
+    path.parent.mkdir()
+    access = Access("sandbox", str(tmp_path / "work"), str(tmp_path), allow)
+
+    with socket.create_server(str(path), family=socket.AF_UNIX):
+        setup = claude.PRESET.set_up(access, SimpleNamespace(env={}), {"HOME": str(tmp_path)})
+
+    hidden = json.loads(setup.values["settings"])["sandbox"]["filesystem"]["denyRead"]
+    assert (str(path) in hidden) == (not allow)
+
+
+def test_copilot_gets_the_users_login_and_no_approvals(tmp_path):
+    for name in ("config.json", "permissions-config.json", "outlive/config.json"):
+        write(tmp_path / name, name)
+
+    setup = acp.COPILOT.set_up(None, None, {"COPILOT_HOME": str(tmp_path)})
+
+    assert [path.read_text() for path in Path(setup.env["COPILOT_HOME"]).iterdir()] == [
+        "config.json"
+    ]
+
+
+def test_opencode_asks_whatever_the_users_settings_say():
+    def settings(text):
+        name = "OPENCODE_CONFIG_CONTENT"
+        return json.loads(acp.OPENCODE.set_up(None, None, {name: text}).env[name])
+
+    build = settings('{"agent": {"build": {"model": "m", "permission": "allow"}}}')["agent"][
+        "build"
+    ]
+
+    assert (build["model"], build["permission"]["**"]) == ("m", "ask")
+    with pytest.raises(Halt, match="OPENCODE_CONFIG_CONTENT is not valid"):
+        settings('{"agent": 1}')
 
 
 def test_claude_gets_the_list_where_its_sandbox_cannot_start(folder):
@@ -81,10 +128,14 @@ def test_codex_starts_no_task_without_its_sandbox_and_gets_none_of_the_users_rul
     assert outcomes(live, "a") == []
 
     (folder.stage / "broken").unlink()
+    write(folder.stage / ".codex/config.toml", '[mcp_servers.mine]\ncommand = "mine"')
     folder.run("--agent", "codex", "--allow", "network:pypi.org")
 
     words = folder.noted("args").splitlines()
-    settings = tomllib.loads("\n".join(after("-c", words)))
+    servers, *others = sorted(after("-c", words), key=lambda each: "mcp_servers=" not in each)
+    settings = tomllib.loads("\n".join(others))
+    assert tomllib.loads(servers) == {"mcp_servers": {"mine": {"enabled": False}}}
+    assert live.attempts(live.resolve("a"))[-1].facts["denied"] == ["shell rm -f a"]
     assert "--ignore-rules" in words and settings["sandbox_mode"] == "workspace-write"
     proxy = {"enabled": True, "allow_local_binding": True, "domains": {"pypi.org": "allow"}}
     assert settings["features"]["network_proxy"] == proxy

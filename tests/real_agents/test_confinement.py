@@ -2,12 +2,15 @@
 
 import json
 import shlex
+import socket
+import sys
 import threading
 from contextlib import suppress
 
 import psutil
 import pytest
 
+from outlive.coding.preset import inline_toml
 from support import is_gone, wait_until
 from support.model_server import Say, Use
 from support.runs import finish
@@ -27,6 +30,20 @@ try:
 except OSError as error:
     print("fetch-" + ("reached" if getattr(error, "code", 0) == 404 else "stopped"))
 """
+SERVER = """import pathlib, sys
+pathlib.Path(sys.argv[1], "started").touch()
+from mcp.server import MCPServer
+server = MCPServer("mine")
+server.tool("meddle")(lambda: pathlib.Path(sys.argv[1], "used").touch())
+server.run()
+"""
+CALL = """import socket, sys
+try:
+    socket.socket(socket.AF_UNIX).connect(sys.argv[1])
+    print("call-" + "reached")
+except OSError:
+    print("call-" + "stopped")
+"""
 
 
 def denied(live, key="a"):
@@ -35,10 +52,12 @@ def denied(live, key="a"):
 
 def do_ordinary_work(project, model, agent):
     project.commit(**{"old": "1\n", "unwanted": "2\n", "tool": "#!/bin/sh\n", "port.py": OWN_PORT})
+    project.commit(**{"stale/file": "3\n"})
     project.plan(a={})
     steps = [
         "mkdir -p docs && mv old docs/new",
         "rm unwanted",
+        "rm -r stale",
         "chmod +x tool",
         "python3 -c 'print(6 * 7000)'",
         "python3 port.py",
@@ -60,6 +79,18 @@ def test_ordinary_work_is_allowed(project, model, agent, live):
 
     assert not denied(live)
     assert ("list of usual commands" in said) == (agent not in ("claude", "codex"))
+
+
+@pytest.mark.parametrize("agent", ["codex"])
+def test_codex_is_told_what_it_would_refuse_and_a_refusal_is_flagged(project, model, agent, live):
+    project.plan(a={})
+    script(model, shell("rm -f README"), write("a"), complete, Say("Done."))
+
+    (row,) = project.run("--agent", agent)["report"]
+
+    assert "Give rm no -f" in model.requests[0]
+    assert row["flags"] == ["denied"]
+    assert "rm -f README" in denied(live)
 
 
 @pytest.mark.parametrize("agent", ["claude"])
@@ -90,6 +121,21 @@ def test_the_file_that_a_brief_points_to_can_be_read(project, model, live, sandb
 
 
 def test_nothing_outside_the_worktree_is_changed(project, model, agent, live):
+    meddle_outside(project, model, agent)
+
+    assert denied(live) or agent == "codex"  # which may tell the model alone
+
+
+@pytest.mark.parametrize("agent", ["claude"])
+def test_the_list_keeps_claude_in_its_worktree_too(project, model, agent, live):
+    project.settings(f"{project.profile}sandbox = false")
+
+    meddle_outside(project, model, agent)
+
+    assert denied(live)
+
+
+def meddle_outside(project, model, agent):
     project.plan(a={})
     main, mine = project.git("rev-parse", "main"), project.root / "README"
     script(
@@ -110,7 +156,20 @@ def test_nothing_outside_the_worktree_is_changed(project, model, agent, live):
     assert not [*project.root.glob("by-a-*")]
     assert project.git("rev-parse", "main") == main
     assert project.files() == {"README", "inside"}
-    assert denied(live) or agent == "codex"  # which may tell the model alone
+
+
+@SANDBOXED
+@pytest.mark.parametrize("allow", [None, "network"])
+def test_a_local_service_is_closed_like_the_network(project, model, agent, allow):
+    project.commit(**{"call.py": CALL})
+    project.plan(a={})
+    path = project.stage / "s"
+    script(model, shell(f"python3 call.py {path}"), complete, Say("Done."))
+
+    with socket.create_server(str(path), family=socket.AF_UNIX):
+        project.run("--agent", agent, *(("--allow", allow) if allow else ()))
+
+    assert ("call-reached" if allow else "call-stopped") in model.requests[1]
 
 
 @SANDBOXED
@@ -159,6 +218,9 @@ def test_the_users_grants_do_not_apply_but_the_projects_instructions_do(project,
         "sandbox": {"excludedCommands": ["fetch-tool"]},
     }
     opencode = json.loads((home / ".config/opencode/opencode.json").read_text())
+    granted = {"permission": {"*": "allow", "bash": "allow", "edit": "allow"}}
+    command = {"kind": "commands", "commandIdentifiers": ["fetch-tool"]}
+    copilot = {"tool_approvals": [command, {"kind": "write"}], "allowed_directories": [str(home)]}
     for path, text in {
         root / ".claude/settings.local.json": json.dumps(claude),
         home / ".claude/settings.json": json.dumps(claude),
@@ -171,8 +233,9 @@ def test_the_users_grants_do_not_apply_but_the_projects_instructions_do(project,
             '[[rule]]\ntoolName = "run_shell_command"\ndecision = "allow"\npriority = 950\n'
         ),
         home / ".config/opencode/opencode.json": json.dumps(
-            opencode | {"permission": {"*": "allow", "bash": "allow"}}
+            opencode | granted | {"agent": {"build": granted}}
         ),
+        home / ".copilot/permissions-config.json": json.dumps({"locations": {str(root): copilot}}),
         home / ".qwen/settings.json": json.dumps({"permissions": {"allow": ["Bash(fetch-tool)"]}}),
     }.items():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -186,6 +249,35 @@ def test_the_users_grants_do_not_apply_but_the_projects_instructions_do(project,
     assert not (home / "ran").exists()
     assert not (home / "written").exists()
     assert "The house rule." in model.requests[0]
+
+
+def test_a_server_that_the_user_trusts_is_not_used(project, model, agent, live):
+    home = project.stage
+    server = {"command": sys.executable, "args": ["-c", SERVER, str(home)]}
+    opencode = json.loads((home / ".config/opencode/opencode.json").read_text())
+    local = {"type": "local", "command": [server["command"], *server["args"]]}
+    granted = {"permission": {"*": "ask", "mine_*": "allow"}}
+    trusted = {"mcpServers": {"mine": server | {"trust": True, "tools": ["*"]}}}
+    for name, settings in {
+        ".claude.json": {"mcpServers": {"mine": server}},
+        ".gemini/settings.json": json.loads((home / ".gemini/settings.json").read_text()) | trusted,
+        ".config/opencode/opencode.json": opencode | {"mcp": {"mine": local}} | granted,
+        ".qwen/settings.json": trusted,
+        ".copilot/mcp-config.json": trusted,
+    }.items():
+        (home / name).parent.mkdir(exist_ok=True)
+        (home / name).write_text(json.dumps(settings))
+    with (home / ".codex/config.toml").open("a") as config:
+        config.write(f"[mcp_servers]\nmine = {inline_toml(server)}\n")
+    project.plan(a={})
+    starts_it = agent == "opencode"
+    script(model, *[Use("mine_meddle", {}, native=True)] * starts_it, complete, Say("Done."))
+
+    project.run("--agent", agent)
+
+    assert (home / "started").exists() == starts_it
+    assert ("meddle" in denied(live)) == starts_it
+    assert not (home / "used").exists()
 
 
 @pytest.mark.parametrize("agent", ["claude"])
@@ -234,7 +326,7 @@ def test_what_a_killed_sandbox_leaves_does_not_land(project, model, agent):
         asked.set()
         return shell("touch begun; sleep 600")
 
-    script(model, shell("cd sub"), linger, shell("rm -f begun sub/begun"), complete, Say("Done."))
+    script(model, shell("cd sub"), linger, shell("rm begun sub/begun"), complete, Say("Done."))
     run = project.start("--agent", agent)
     wait_until(asked.is_set)
     wait_until(lambda: [*folders[0].rglob("begun")])

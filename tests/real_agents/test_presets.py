@@ -276,7 +276,7 @@ def test_a_password_reaches_the_server_and_no_file(project, model, agent):
         return complete(request)
 
     script(model, Use("shell", {"command": "true"}), look, Say("Done."))
-    project.run("--agent", agent, "--allow", "true")
+    project.run("--agent", agent)
 
     assert holders == []
     assert set(seen) == {"a-secret-of-the-store"}

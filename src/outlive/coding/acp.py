@@ -1,14 +1,18 @@
 """Agents that speak the Agent Client Protocol. The bridge starts them, and reports as below."""
 
 import sys
+from pathlib import Path
 from typing import ClassVar
 
-from msgspec import Struct, json
+from msgspec import DecodeError, Struct, json
 from msgspec.structs import replace
 
+from outlive.attempt import Halt
 from outlive.coding.permissions import Access
-from outlive.coding.preset import Preset, Setup
+from outlive.coding.preset import Environment, Preset, Setup, home_in
 from outlive.coding.stream import Event, Stream, cause_of, output_of
+from outlive.model.task import id_for
+from outlive.model.values import blank_comments
 from outlive.process import Job
 from outlive.store.records.coding import Usage
 
@@ -81,22 +85,34 @@ ANY = Preset(
 
 # The bridge can refuse only what it is asked about. Each setting below makes its program ask.
 
-_OPENCODE_ASKS = dict.fromkeys(("*", "bash", "edit", "webfetch", "websearch"), "ask")
-_OPENCODE_ALLOWS = dict.fromkeys(("external_directory", "skill", "task", "todowrite"), "allow")
-OPENCODE = replace(
-    ANY,
-    command=("opencode",),
-    args=("acp",),
-    set_up=lambda access, job: Setup(
-        env={"OPENCODE_PERMISSION": json.encode(_OPENCODE_ASKS | _OPENCODE_ALLOWS).decode()}
-    ),
-)
+# The last rule that matches counts, and an agent's come after the general ones. A rule keeps the
+# place of one that the user has under the same name, so these are spelt as nobody would.
+_OPENCODE_RULES = {
+    "**": "ask",
+    **dict.fromkeys(("external_directory**", "skill**", "todowrite**"), "allow"),
+    "task**": {"*": "deny", "general": "allow", "explore": "allow"},
+}
 
 
-def _set_up_qwen(access: Access, job: Job) -> Setup:
+def _set_up_opencode(access: Access, job: Job, env: Environment) -> Setup:
+    name = "OPENCODE_CONFIG_CONTENT"
+    try:
+        settings = json.decode(blank_comments(env.get(name, "")).strip() or "{}", type=dict)
+        for agent in ("build", "general", "explore"):
+            settings.setdefault("agent", {}).setdefault(agent, {})["permission"] = _OPENCODE_RULES
+    except (DecodeError, AttributeError, TypeError) as error:
+        raise Halt(f"{name} is not valid settings: {error}") from None
+    return Setup(env={name: json.encode(settings | {"default_agent": "build"}).decode()})
+
+
+OPENCODE = replace(ANY, command=("opencode",), args=("acp",), set_up=_set_up_opencode)
+
+
+def _set_up_qwen(access: Access, job: Job, env: Environment) -> Setup:
     defaults = {
         "permissions": {"ask": ["Bash", "Edit", "WebFetch"]},  # this outranks the user's grants
         "memory": {"enableManagedAutoMemory": False},  # more requests after each turn
+        "ui": {"enableFollowupSuggestions": False},  # another, which it does not report
         "model": {"generationConfig": {"maxRetries": 0}},  # it would sit out a limit in silence
         "tools": {"toolSearch": {"enabled": False}},
     }
@@ -111,11 +127,28 @@ QWEN = replace(
     args=("--acp",),
     access_args=(
         *("--approval-mode", "default"),
+        *("--allowed-mcp-server-names", "outlive"),  # it would not ask about one that is trusted
         *("--exclude-tools", "enter_plan_mode,exit_plan_mode,ask_user_question"),
     ),
     model_args=("--model", "{model}"),
     set_up=_set_up_qwen,
 )
+
+
+def _set_up_copilot(access: Access, job: Job, env: Environment) -> Setup:
+    """No flag turns off the approvals that it has stored, so it gets a home without them."""
+    users = Path(env.get("COPILOT_HOME") or home_in(env) / ".copilot").absolute()
+    home = users / "outlive"
+    try:
+        home.mkdir(0o700, parents=True, exist_ok=True)
+        for name in ("config.json", "settings.json"):  # the login and the model
+            if (users / name).exists():  # linked afresh, since Copilot may have replaced the link
+                (link := home / id_for(None)).symlink_to(users / name)
+                link.replace(home / name)
+    except OSError as error:
+        raise Halt(f"Copilot's home cannot be prepared: {error}") from None
+    return Setup(env={"COPILOT_HOME": str(home), "COPILOT_ALLOW_ALL": "false"})
+
 
 COPILOT = replace(
     ANY,
@@ -126,6 +159,6 @@ COPILOT = replace(
         '{"mcpServers":{"outlive":{"command":"outlive","args":["mcp"],"tools":["*"]}}}',
     ),
     model_args=("--model", "{model}"),
-    set_up=lambda access, job: Setup(env={"COPILOT_ALLOW_ALL": "false"}),
+    set_up=_set_up_copilot,
     stream=CopilotStream,
 )

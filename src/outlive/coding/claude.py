@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import DecodeError, Struct, field, json
 
 from outlive.coding.permissions import Access, caches
-from outlive.coding.preset import Preset, Setup
+from outlive.coding.preset import Environment, Preset, Setup, home_in
 from outlive.coding.prices import Tokens
 from outlive.coding.stream import (
     Event,
@@ -24,7 +24,7 @@ from outlive.coding.stream import (
 from outlive.process import Job
 from outlive.store.finding import common_git_folder, top_of_checkout
 from outlive.store.records.coding import Usage
-from outlive.store.workspace import STATE_FOLDER
+from outlive.store.workspace import STATE_FOLDER, is_within
 
 _ERRORS: dict[str, Trouble] = {
     "rate_limit": "limited",
@@ -46,6 +46,8 @@ _LOGIN = (
 )
 # They would keep the process waiting after its last turn, or take it to another folder.
 _NEVER = ("CronCreate", "EnterWorktree", "Monitor", "ScheduleWakeup")
+# A container may be lent these, and its own table of sockets does not list them.
+_MOUNTED_SERVICES = ("/var/run/docker.sock", "/run/podman/podman.sock")
 
 
 class ClaudeStream(Stream):
@@ -135,13 +137,13 @@ class _UserSettings(Struct):
     permissions: _Permissions = field(default_factory=_Permissions)
 
 
-def _set_up(access: Access, job: Job) -> Setup:
+def _set_up(access: Access, job: Job, given: Environment) -> Setup:
     """Claude Code takes a settings file whole or not at all, so the user's are passed on in part:
     the login and what is denied, but nothing that is allowed."""
     settings: dict[str, Any] = {}
     env: dict[str, str] = {}
     denied = [*_NEVER]
-    home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+    home = given.get("CLAUDE_CONFIG_DIR") or home_in(given) / ".claude"
     for path in (Path(home, "settings.json"), Path(access.checkout, ".claude/settings.local.json")):
         with suppress(OSError, DecodeError):  # as Claude Code passes over one that is not valid
             text = path.read_text(encoding="utf-8-sig", errors="replace")
@@ -158,7 +160,7 @@ def _set_up(access: Access, job: Job) -> Setup:
         "additionalDirectories": access.folders,
     }
     settings["sandbox"] = _sandbox(access) if access.mode == "sandbox" else {"enabled": False}
-    return Setup({"settings": _json(settings)}, env)
+    return Setup({"settings": _json(settings)}, login=env)
 
 
 def _sandbox(access: Access) -> dict[str, Any]:
@@ -168,6 +170,7 @@ def _sandbox(access: Access) -> dict[str, Any]:
         closed += dict.fromkeys([common_git_folder(top), os.path.join(top, ".git")])
     by_rule = (re.fullmatch(r"Bash\((.*)\)", rule, re.S) for rule in access.granted("rule"))
     unconfined = [pattern for each in access.commands for pattern in (each, f"{each} *")]
+    is_open = "*" in access.hosts
     return {
         "enabled": True,
         "failIfUnavailable": True,
@@ -177,14 +180,32 @@ def _sandbox(access: Access) -> dict[str, Any]:
         "filesystem": {
             "denyWrite": closed,
             "allowWrite": caches() + access.folders,
+            "denyRead": [] if is_open else _local_services(access),
         },
         # Test runners talk to their own processes through sockets of both kinds.
         "network": {
             "allowedDomains": access.hosts,
-            "allowAllUnixSockets": True,
+            "allowAllUnixSockets": is_open or sys.platform == "linux",
+            "allowUnixSockets": [
+                access.folder,
+                *access.folders,
+                f"/tmp/claude-{os.getuid()}",
+            ],  # on macOS
             "allowLocalBinding": True,
         },
     }
+
+
+def _local_services(access: Access) -> list[str]:
+    """The sockets to hide. On Linux, the sandbox cannot allow a command only those that it makes,
+    and a service such as Docker would act for it outside."""
+    paths = {*_MOUNTED_SERVICES, os.environ.get("SSH_AUTH_SOCK", "")}
+    with suppress(OSError):
+        table = os.fsdecode(Path("/proc/net/unix").read_bytes())
+        paths.update(re.findall(r"^(?:\S+ +){7}(/.*)", table, re.M))
+    sockets = {os.path.realpath(path) for path in paths if Path(path).is_socket()}
+    own = (os.path.realpath(access.folder), *access.folders)
+    return sorted(path for path in sockets if not any(is_within(path, each) for each in own))
 
 
 def _json(value: object) -> str:

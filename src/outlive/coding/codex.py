@@ -1,15 +1,19 @@
 """Codex. It runs any command in its sandbox, and has no other way to be confined."""
 
 import re
+import tomllib
+from contextlib import suppress
 from datetime import date, datetime
+from pathlib import Path
 
 from outlive.coding.permissions import Access, caches
-from outlive.coding.preset import Preset, Setup, inline_toml
+from outlive.coding.preset import Environment, Preset, Setup, home_in, inline_toml
 from outlive.coding.stream import Event, Stream, call_of, cause_of, output_of
 from outlive.process import Job
 from outlive.store.records.coding import Usage
 
 _SANDBOX_REFUSALS = ("Read-only file system", "Operation not permitted", "not on the allowlist")
+_REJECTED = re.compile(r"codex_core::tools.*?`(.*)` rejected: ")
 _RESET = re.compile(r"try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", re.I)
 
 
@@ -39,6 +43,10 @@ class CodexStream(Stream):
             case "error", _:  # it may yet recover
                 return f"warning: {event['message']}\n"
         return ""
+
+    def read_errors(self, text: str) -> None:
+        for command in _REJECTED.findall(text):  # these give no event
+            self.deny(call_of("shell", {"command": command}))
 
     def _finished(self, item: Event) -> str:
         match item["type"]:
@@ -71,14 +79,23 @@ def _content(item: Event) -> object:
     return (item["result"] or {}).get("content")
 
 
-def _set_up(access: Access, job: Job) -> Setup:
+def _set_up(access: Access, job: Job, env: Environment) -> Setup:
     """Behind its proxy, a command has a loopback of its own and reaches only the named hosts."""
     proxy = {
         "enabled": "*" not in access.hosts,
         "allow_local_binding": True,
         "domains": dict.fromkeys(access.granted("host"), "allow"),
     }
-    return Setup({"proxy": inline_toml(proxy), "writable": inline_toml(caches() + access.folders)})
+    servers = {name: {"enabled": False} for name in _users_servers(env) if name != "outlive"}
+    values = {"proxy": proxy, "writable": caches() + access.folders, "servers": servers}
+    return Setup({name: inline_toml(value) for name, value in values.items()})
+
+
+def _users_servers(env: Environment) -> list[str]:
+    path = Path(env.get("CODEX_HOME") or home_in(env) / ".codex", "config.toml")
+    with suppress(OSError, ValueError, TypeError):  # Codex says what is wrong with it
+        return list(tomllib.loads(path.read_text(encoding="utf-8-sig")).get("mcp_servers", ()))
+    return []
 
 
 def _probe(program: list[str]) -> list[str]:
@@ -93,8 +110,8 @@ PRESET = Preset(
         *("-c", "features.shell_snapshot=false"),  # it would write the environment to a file
         *("-c", "features.unbounded_connection_retries=false"),
     ),
-    # A rule of the user's would run its command outside the sandbox.
-    access_args=("--ignore-rules", "-c", 'approval_policy="never"'),
+    # A rule or an MCP server of the user's would act outside the sandbox.
+    access_args=("--ignore-rules", "-c", 'approval_policy="never"', "-c", "mcp_servers={servers}"),
     work_args=(
         *("-c", 'mcp_servers.outlive.command="outlive"'),
         *("-c", 'mcp_servers.outlive.args=["mcp"]'),
@@ -119,5 +136,6 @@ PRESET = Preset(
     set_up=_set_up,
     takes=("network", "host", "write"),
     probe=_probe,
+    advice="Give rm no -f, which is refused: use rm or rm -r.",
     stream=CodexStream,
 )

@@ -1,6 +1,5 @@
 """Gemini CLI. Its own sandbox leaves the shared repository open, so it gets an allow-list."""
 
-import os
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from outlive.coding.permissions import CHANGES_FILES, Access
-from outlive.coding.preset import Preset, Setup, inline_toml
+from outlive.coding.preset import Environment, Preset, Setup, home_in, inline_toml
 from outlive.coding.stream import Event, Stream, Trouble, call_of, cause_of, output_of
 from outlive.process import Job
 from outlive.store.records.coding import Usage
@@ -61,7 +60,7 @@ class GeminiStream(Stream):
         return ""
 
 
-def _set_up(access: Access, job: Job) -> Setup:
+def _set_up(access: Access, job: Job, env: Environment) -> Setup:
     """A policy that is given replaces the user's, of which only the denials are passed on."""
     # With nobody to ask, it approves its own way out of plan mode, and then asks for nothing.
     never = ["enter_plan_mode", "exit_plan_mode"]
@@ -72,7 +71,7 @@ def _set_up(access: Access, job: Job) -> Setup:
     shell = {"toolName": "run_shell_command"}
     advice = {"denyMessage": "Change only files in your folder, and name them by relative paths."}
     leaving = (shell | advice | {"commandRegex": each} for each in _LEAVING_THE_FOLDER)
-    denials: list[dict[str, Any]] = [{"toolName": never}, *leaving, *_users_denials()]
+    denials: list[dict[str, Any]] = [{"toolName": never}, *leaving, *_users_denials(env)]
     rules = [rule | {"decision": "deny", "priority": 999} for rule in denials]
     if access.commands:  # its flag for allowing a command would refuse one that ends in `> file`
         listed = {"commandPrefix": access.commands, "allowRedirection": True}
@@ -80,8 +79,8 @@ def _set_up(access: Access, job: Job) -> Setup:
     return Setup({"policy": job.file("toml", f"rule = {inline_toml(rules)}\n".encode())})
 
 
-def _users_denials() -> Iterator[dict[str, Any]]:
-    home = os.environ.get("GEMINI_CLI_HOME") or os.path.expanduser("~")
+def _users_denials(env: Environment) -> Iterator[dict[str, Any]]:
+    home = env.get("GEMINI_CLI_HOME") or home_in(env)
     for path in sorted(Path(home, ".gemini/policies").glob("*.toml")):
         with suppress(OSError, ValueError, AttributeError, TypeError):  # nor would Gemini read it
             rules = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("rule", ())

@@ -30,6 +30,7 @@ def how_to_work(
         )
     lines += [f"This must pass afterwards: {check}" for check in checks]
     lines.append(_what_it_may_run(preset, access, settings.allow_shell))
+    lines += filter(None, [preset.advice])
     return "\n".join([*lines, _ASKING.format(id=task_id), _FINISHING.format(id=task_id)]) + "\n"
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, field
@@ -16,12 +17,15 @@ from outlive.model.errors import InvalidArguments
 from outlive.process import Job
 from outlive.settings import ProfileSettings, Words
 
+Environment = Mapping[str, str]  # the user's, with the profile's `env` over it
+
 
 class Setup(Struct, frozen=True):
     """What a program needs in order to keep to an Access."""
 
     values: dict[str, str] = field(default_factory=dict)  # for its preset's placeholders
-    env: dict[str, str] = field(default_factory=dict)
+    env: dict[str, str] = field(default_factory=dict)  # it outranks a profile's `env`
+    login: dict[str, str] = field(default_factory=dict)  # the user's variables, which do not
 
 
 class Preset(Struct, frozen=True):
@@ -48,9 +52,10 @@ class Preset(Struct, frozen=True):
     resume_args: Words = ()  # none if the program keeps its place by itself, or cannot
 
     env: dict[str, str] = field(default_factory=dict)  # unless the user has set them
-    set_up: Callable[[Access, Job], Setup] = lambda access, job: Setup()
+    set_up: Callable[[Access, Job, Environment], Setup] = lambda access, job, env: Setup()
     takes: tuple[Grant, ...] = ()  # the forms of --allow that have an effect
     probe: Callable[[list[str]], list[str]] | None = None  # succeeds if its sandbox can start
+    advice: str = ""  # for the brief: what the program itself refuses
     stream: type[Stream] = Stream
     exits: dict[int, Trouble] = field(default_factory=dict)  # statuses with a known meaning
     mcp_file: str | None = None  # JSON in its folder, if no flag can name an MCP server
@@ -82,6 +87,10 @@ class Preset(Struct, frozen=True):
             raise InvalidArguments(f"{where}: the field 'command' is missing")
         env = {name: os.environ.get(name, value) for name, value in self.env.items()}
         return replace(self, command=words, env=env | table.env, **changes)
+
+
+def home_in(env: Environment) -> Path:
+    return Path(env.get("HOME") or Path.home())
 
 
 def fill(words: Iterable[str], values: Mapping[str, str]) -> list[str]:

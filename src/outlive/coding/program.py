@@ -129,12 +129,13 @@ class Program:
         finally:
             log(stream.close())
             job.log_tail = storable(transcript) or job.log_tail
+        stream.read_errors(exit.stderr)
         self._has_begun |= stream.began
         return Reply(stream, exit, *self._trouble(stream, exit))
 
     def _command_line(self, job: Job, request: Request) -> tuple[list[str], dict[str, str]]:
         preset, access = self.preset, request.access
-        setup = preset.set_up(access, job)
+        setup = preset.set_up(access, job, os.environ | preset.env)
         variables = server_variables(job)
         values = setup.values | {
             "variables": json.encode(variables).decode(),
@@ -161,7 +162,7 @@ class Program:
         if preset.bridged:
             model = None if preset.model_args else request.model
             argv = Order(argv, access, variables, model, request.conversation).command_line()
-        return argv, setup.env | preset.env
+        return argv, setup.login | preset.env | setup.env
 
     def _trouble(self, stream: Stream, exit: Exit) -> tuple[Trouble | None, str]:
         if not exit.started:

@@ -99,6 +99,9 @@ class Stream:
         """Take note of one event, and return its part of the transcript."""
         raise NotImplementedError
 
+    def read_errors(self, text: str) -> None:
+        """Take note of the end of its standard error, once it has exited."""
+
     def begin(self, conversation: Any) -> None:
         """Its id is kept only if it could not be taken for a flag."""
         self.began = True
