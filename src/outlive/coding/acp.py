@@ -17,7 +17,7 @@ from outlive.process import Job
 from outlive.store.records.coding import Usage
 
 
-class Order(Struct, frozen=True):
+class BridgeOrder(Struct, frozen=True):
     """What the bridge is to do."""
 
     argv: list[str]  # starts the agent

@@ -16,7 +16,7 @@ from outlive.coding.budget import Budget
 from outlive.coding.dialogue import Dialogue
 from outlive.coding.permissions import Access, grant_of
 from outlive.coding.preset import Preset
-from outlive.coding.program import Program, Reply, Request, server_variables
+from outlive.coding.program import AgentReply, AgentRequest, Program, server_variables
 from outlive.landing.checks import Checks
 from outlive.model.errors import InvalidArguments
 from outlive.model.state import Guard, Outcome, Terms
@@ -110,14 +110,16 @@ class CodingAgent:
         # Whole even on a resume: the task may have been edited, or the first one never saved.
         how = instructions.how_to_work(attempt.spec.id, settings, checks, self.preset, access)
         prompt = f"{as_text(attempt.brief, attempt.notes)}\n{how}"
-        request = Request(prompt, access, attempt.model or self.model, shell=settings.allow_shell)
+        request = AgentRequest(
+            prompt, access, attempt.model or self.model, shell=settings.allow_shell
+        )
         try:
             with lent(attempt.graph.workspace, folder, self.preset.mcp_file, server_variables(job)):
                 yield Dialogue(self._program, self.budget, attempt, request, kept=True)
         except InvalidArguments as error:  # the project's settings file cannot be read
             raise Ended(Outcome("gave_up", storable(str(error)))) from None
 
-    def _judge(self, attempt: Attempt, dialogue: Dialogue, reply: Reply) -> Outcome | None:
+    def _judge(self, attempt: Attempt, dialogue: Dialogue, reply: AgentReply) -> Outcome | None:
         """None if it simply stopped."""
         was_killed = reply.trouble is None and reply.exit.signal
         if was_killed or not _has_reported(attempt):
@@ -136,7 +138,7 @@ def _has_reported(attempt: Attempt) -> bool:
     return bool(lease and lease.reported)
 
 
-def _note_denials(attempt: Attempt, reply: Reply) -> None:
+def _note_denials(attempt: Attempt, reply: AgentReply) -> None:
     if denied := [*attempt.facts.get("denied", ()), *reply.stream.denied]:
         attempt.facts["denied"] = list(dict.fromkeys(denied))
 

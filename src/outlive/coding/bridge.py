@@ -17,7 +17,7 @@ import acp
 from acp import schema
 from msgspec import json
 
-from outlive.coding.acp import Order
+from outlive.coding.acp import BridgeOrder
 from outlive.coding.permissions import Access
 from outlive.coding.stream import Trouble, call_of
 from outlive.model.values import MIB
@@ -122,7 +122,7 @@ class _Client:
             self._shown.discard(name)
 
 
-async def converse(order: Order, prompt: str) -> None:
+async def converse(order: BridgeOrder, prompt: str) -> None:
     client: Any = _Client(order.access)
     transport = {"limit": 64 * MIB}  # the longest line
     async with acp.spawn_agent_process(
@@ -143,7 +143,7 @@ async def converse(order: Order, prompt: str) -> None:
             raise SystemExit(128 - status if status < 0 else status or 1) from None
 
 
-async def _open(agent: Any, order: Order) -> str:
+async def _open(agent: Any, order: BridgeOrder) -> str:
     able = _plain(await agent.initialize(acp.PROTOCOL_VERSION)).get("agentCapabilities", {})
     place = {"cwd": order.access.folder, "mcp_servers": _servers(order)}
     if order.conversation is None:
@@ -167,7 +167,7 @@ async def _open(agent: Any, order: Order) -> str:
     return name
 
 
-def _servers(order: Order) -> list[schema.McpServerStdio]:
+def _servers(order: BridgeOrder) -> list[schema.McpServerStdio]:
     if order.access.mode == "read":
         return []
     names = (name for name in order.variables if name in os.environ)
@@ -216,7 +216,7 @@ def _tell(kind: str, **fields: object) -> None:
 
 
 def main() -> int:
-    order = json.decode(sys.argv[1], type=Order)
+    order = json.decode(sys.argv[1], type=BridgeOrder)
     logging.disable()  # the SDK logs a traceback for each of an agent's own extensions
     try:
         if not shutil.which(order.argv[0]):

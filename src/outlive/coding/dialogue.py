@@ -12,7 +12,7 @@ from outlive.attempt.endings import unsuccessful
 from outlive.coding import pauses, prices, spending
 from outlive.coding.budget import Budget
 from outlive.coding.prices import Tokens
-from outlive.coding.program import Program, Reply, Request
+from outlive.coding.program import AgentReply, AgentRequest, Program
 from outlive.coding.stream import Stream
 from outlive.model.errors import TaskStorageError
 from outlive.model.state import Outcome
@@ -21,7 +21,7 @@ from outlive.store.records.coding import Usage
 from outlive.store.session import Tx
 
 
-class Conversation(Struct, frozen=True):
+class SavedConversation(Struct, frozen=True):
     """An agent's `cognitive.tool_state`."""
 
     conversation: str
@@ -30,7 +30,7 @@ class Conversation(Struct, frozen=True):
     unreported: dict[str, Tokens] = field(default_factory=dict)  # kept in case its supervisor dies
     estimated: float = 0.0  # dollars charged for killed processes since its last report
 
-    def after(self, stream: Stream) -> tuple[Usage, Conversation]:
+    def after(self, stream: Stream) -> tuple[Usage, SavedConversation]:
         """What one more process adds, and this with that counted."""
         added, counted = stream.usage.beyond(self.counted, stream.running_totals)
         estimated = self.estimated
@@ -45,23 +45,29 @@ class Dialogue:
     """`request` has the whole prompt. The task's own conversation is `kept` for its successors."""
 
     def __init__(
-        self, program: Program, budget: Budget, attempt: Attempt, request: Request, *, kept: bool
+        self,
+        program: Program,
+        budget: Budget,
+        attempt: Attempt,
+        request: AgentRequest,
+        *,
+        kept: bool,
     ) -> None:
         self._program, self._budget, self._attempt = program, budget, attempt
         self._request, self._kept = request, kept
         self._pause_key = pauses.key(program.name, request.model)
-        self._conversation: Conversation | None = None
+        self._conversation: SavedConversation | None = None
         if kept and program.preset.resumes:
             known = attempt.as_holder(lambda tx, _: agents.recall(tx, attempt.lease.owner))
             with suppress(ValidationError):
-                found = convert(known.tool_state, Conversation)
+                found = convert(known.tool_state, SavedConversation)
                 self._conversation = found if found.profile == program.name else None
         if self._conversation and self._conversation.unreported:
             killed = program.preset.stream()
             killed.unreported = self._conversation.unreported
             self._book(killed)
 
-    def turn(self, further: str = "", is_done: Callable[[], bool] = lambda: False) -> Reply:
+    def turn(self, further: str = "", is_done: Callable[[], bool] = lambda: False) -> AgentReply:
         """Say the whole prompt, or only something `further` to one that has heard it."""
         resuming = self._conversation is not None
         reply = self._run_on_shares(further, is_done)
@@ -73,7 +79,7 @@ class Dialogue:
             self._attempt.as_holder(lambda tx, _: pauses.forget(tx, self._pause_key))
         return reply
 
-    def ending(self, reply: Reply) -> Outcome | None:
+    def ending(self, reply: AgentReply) -> Outcome | None:
         """How the attempt ends, unless the program simply stopped."""
         name = self._program.name
         if reply.trouble == "limited":
@@ -89,7 +95,7 @@ class Dialogue:
             return Outcome("failed", f"{name} failed: {reply.message}", facts=facts)
         return unsuccessful(name, reply.exit)
 
-    def pause(self, reply: Reply) -> Outcome:
+    def pause(self, reply: AgentReply) -> Outcome:
         why = f"{self._pause_key} is limited: {reply.message}"
         name, model, lifts = self._program.name, self._request.model, reply.stream.lifts
         until = self._attempt.as_holder(lambda tx, _: pauses.pause(tx, name, model, why, lifts))
@@ -100,7 +106,7 @@ class Dialogue:
         self._budget.stop_for_cost()
         return Outcome("released", "the run reached its --max-cost")
 
-    def _run_on_shares(self, further: str, is_done: Callable[[], bool]) -> Reply:
+    def _run_on_shares(self, further: str, is_done: Callable[[], bool]) -> AgentReply:
         """Run the program, and again for as long as it stops only for want of a share."""
         attempt, stream = self._attempt, self._program.preset.stream
         if not stream.reports_cost:
@@ -110,7 +116,7 @@ class Dialogue:
             before = attempt.facts.get("cost", 0.0)
             with self._budget.share(attempt, used) as dollars:
                 if dollars == 0:
-                    return Reply(stream(), Exit(0), "spent", "")
+                    return AgentReply(stream(), Exit(0), "spent", "")
                 reply = self._run(further, dollars)
             used = attempt.facts.get("cost", 0.0) - before
             used_it = reply.trouble == "spent" and used > 0
@@ -118,7 +124,7 @@ class Dialogue:
                 return reply
             attempt.job.note("it has used its share of --max-cost, and goes on with another")
 
-    def _run(self, further: str, dollars: float | None) -> Reply:
+    def _run(self, further: str, dollars: float | None) -> AgentReply:
         known, preset, whole = self._conversation, self._program.preset, self._request.prompt
         prompt = further if further and known else f"{whole}\n{further}"
         resumed = known.conversation if known and preset.resumes else None
@@ -127,7 +133,7 @@ class Dialogue:
 
         def note_conversation() -> None:
             if preset.resumes and stream.conversation:
-                last = self._conversation or Conversation("", self._program.name)
+                last = self._conversation or SavedConversation("", self._program.name)
                 now = replace(
                     last, conversation=stream.conversation, unreported={**stream.unreported}
                 )
@@ -139,7 +145,7 @@ class Dialogue:
         finally:
             self._book(stream)
 
-    def _remember(self, conversation: Conversation | None) -> None:
+    def _remember(self, conversation: SavedConversation | None) -> None:
         self._conversation, owner = conversation, self._attempt.lease.owner
 
         def remember(tx: Tx) -> None:
@@ -154,7 +160,7 @@ class Dialogue:
     def _book(self, stream: Stream) -> None:
         """Charge what a process that has ended added to the conversation's cost."""
         known = self._conversation
-        added, after = (known or Conversation("", "")).after(stream)
+        added, after = (known or SavedConversation("", "")).after(stream)
         if added == Usage():
             return
         spending.show(self._attempt, added)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from outlive.coding.permissions import Access
-from outlive.coding.program import Program, Request
+from outlive.coding.program import AgentRequest, Program
 from outlive.model.errors import InvalidArguments, OutliveError
 from outlive.plans import Plan, check_plan
 from outlive.plans.documents import parse_toml
@@ -73,7 +73,7 @@ def draft_plan(
 ) -> DraftPlan:
     """A plan that would load. The agent is asked to mend one that would not."""
     access, whole = Access("read", program.checkout, program.checkout), _PROMPT.format(goal=goal)
-    request, used, counted = Request(whole, access, model), Usage(), Usage()
+    request, used, counted = AgentRequest(whole, access, model), Usage(), Usage()
     program.prepare_to_read(job)
     for left in reversed(range(DRAFTS)):
         stream = program.preset.stream()
@@ -92,7 +92,7 @@ def draft_plan(
         mend = f"That cannot be loaded: {fault}\nReply with the whole plan again, mended.\n"
         resumed = stream.conversation if program.preset.resumes else None
         prompt = mend if resumed else f"{whole}\n# Your last plan\n\n{text}\n{mend}"
-        request = Request(prompt, access, model, resumed)
+        request = AgentRequest(prompt, access, model, resumed)
     raise PlanningFailed(f"{program.name} wrote no valid plan in {DRAFTS} tries. The last: {fault}")
 
 

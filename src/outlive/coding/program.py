@@ -11,7 +11,7 @@ from msgspec import Struct, json
 from outlive.attempt import Halt
 from outlive.attempt.command import program_in
 from outlive.attempt.endings import TRY_LATER
-from outlive.coding.acp import Order
+from outlive.coding.acp import BridgeOrder
 from outlive.coding.permissions import Access, Mode
 from outlive.coding.preset import Preset, fill
 from outlive.coding.stream import Stream, Trouble, is_account_trouble
@@ -29,7 +29,7 @@ _HELP_LINE = re.compile(r"^ +(-\w, )?--\w[\w-]* ", re.M)
 _PROBE_SECONDS = 60
 
 
-class Request(Struct, frozen=True):
+class AgentRequest(Struct, frozen=True):
     prompt: str
     access: Access
     model: str | None = None
@@ -38,7 +38,7 @@ class Request(Struct, frozen=True):
     shell: bool = False  # --allow-shell
 
 
-class Reply(Struct, frozen=True):
+class AgentReply(Struct, frozen=True):
     stream: Stream
     exit: Exit
     trouble: Trouble | None
@@ -105,10 +105,10 @@ class Program:
     def run(
         self,
         job: Job,
-        request: Request,
+        request: AgentRequest,
         stream: Stream,
         on_output: Callable[[], None] = lambda: None,
-    ) -> Reply:
+    ) -> AgentReply:
         """The caller makes the `stream`, so that it can count what a cancelled process used."""
         argv, env = self._command_line(job, request)
         transcript = ""
@@ -131,9 +131,9 @@ class Program:
             job.log_tail = storable(transcript) or job.log_tail
         stream.read_errors(exit.stderr)
         self._has_begun |= stream.began
-        return Reply(stream, exit, *self._trouble(stream, exit))
+        return AgentReply(stream, exit, *self._trouble(stream, exit))
 
-    def _command_line(self, job: Job, request: Request) -> tuple[list[str], dict[str, str]]:
+    def _command_line(self, job: Job, request: AgentRequest) -> tuple[list[str], dict[str, str]]:
         preset, access = self.preset, request.access
         setup = preset.set_up(access, job, os.environ | preset.env)
         variables = server_variables(job)
@@ -161,7 +161,7 @@ class Program:
         ]
         if preset.bridged:
             model = None if preset.model_args else request.model
-            argv = Order(argv, access, variables, model, request.conversation).command_line()
+            argv = BridgeOrder(argv, access, variables, model, request.conversation).command_line()
         return argv, setup.login | preset.env | setup.env
 
     def _trouble(self, stream: Stream, exit: Exit) -> tuple[Trouble | None, str]:

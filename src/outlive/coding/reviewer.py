@@ -8,7 +8,7 @@ from outlive.coding import pauses
 from outlive.coding.budget import Budget
 from outlive.coding.dialogue import Dialogue
 from outlive.coding.permissions import Access
-from outlive.coding.program import Program, Request
+from outlive.coding.program import AgentRequest, Program
 from outlive.model.state import Outcome
 from outlive.model.values import storable
 from outlive.process import Job
@@ -44,7 +44,7 @@ class AgentReviewer:
             raise Ended(Outcome("deferred", pause.reason, until=pause.until))
         attempt.job.note(f"{self.name} reviews the change")
         access = Access("read", folder, self._program.checkout)
-        request = Request(_prompt(attempt, diff), access, self._model)
+        request = AgentRequest(_prompt(attempt, diff), access, self._model)
         dialogue = Dialogue(self._program, self._budget, attempt, request, kept=False)
         for further in ("", f"You gave no verdict. {_HOW_TO_ANSWER}"):
             reply = dialogue.turn(further)
