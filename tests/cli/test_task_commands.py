@@ -133,22 +133,22 @@ def test_every_command_takes_json_and_has_an_example(name):
 
 
 def answer_and_imports(workspace, *arguments):
-    command = [OUTLIVE[0], "-X", "importtime", *OUTLIVE[1:], *arguments, "--json"]
+    command = [OUTLIVE[0], "-X", "importtime", *OUTLIVE[1:], *arguments]
     done = subprocess.run(command, cwd=workspace, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    return json.loads(done.stdout), imported
+    return done.stdout, imported
 
 
 def test_a_task_command_imports_only_what_it_uses(workspace):
-    answer, imported = answer_and_imports(workspace, "add", "task")
-    assert answer["subject"] == "task"
+    answer, imported = answer_and_imports(workspace, "add", "task", "--json")
+    assert json.loads(answer)["subject"] == "task"
     assert not imported & {"rich", "psutil", "psycopg", "mcp", "asyncio", "outlive.run"}
 
 
 def test_a_run_of_plain_commands_imports_no_git_agent_or_importer(workspace):
     (workspace / "plan.toml").write_text('[[task]]\nkey = "a"\ncommand = "true"\n')
     answer, imported = answer_and_imports(workspace, "run", "plan.toml")
-    assert answer["finished"]
+    assert "1 done" in answer
     assert "outlive.run.pipeline" in imported
     unused = ("landing.git", "coding.preset", "plans.importers", "graph.dump")
     assert not imported & {f"outlive.{name}" for name in unused}

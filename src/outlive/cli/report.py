@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import click
 
 from outlive.cli.text import COLOURS, name_of, one_line, printable
-from outlive.landing.gone import Gone
-from outlive.landing.review import Unmerged
 from outlive.model.wording import duration, plural
 lazy from outlive.landing.git import listed
+lazy from outlive.landing.gone import Gone
+lazy from outlive.landing.review import Unmerged
 lazy from outlive.run.report import ReportRow
 
 _MOST_ROWS = 100

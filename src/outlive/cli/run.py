@@ -15,7 +15,6 @@ from outlive.cli.load import keep_done_option, load_file, name_option, redo_opti
 from outlive.cli.progress import ProgressPrinter
 from outlive.cli.status import counts_line, unfinished_lines
 from outlive.cli.text import one_line, printable
-from outlive.landing.gone import find_gone
 from outlive.model.errors import InvalidArguments
 from outlive.model.values import quoted
 from outlive.model.wording import duration, plural
@@ -25,6 +24,7 @@ from outlive.run.status import GraphStatus, read_status
 from outlive.store.workspace import Workspace
 lazy from outlive.cli.report import attention_lines, gone_lines, merge_lines, table_lines
 lazy from outlive.landing import review
+lazy from outlive.landing.gone import find_gone
 lazy from outlive.run import report
 lazy from outlive.run.detach import Detached
 
