@@ -201,6 +201,53 @@ def test_lambdas_in_a_loop_over_a_set_keep_their_values(app):
     assert twice(app, body) == [{"a": "A", "b": "B"}] * 2
 
 
+CALLS = {
+    "an object": lambda client, n: (read_with, client, Opaque(n)),
+    "a batch": lambda client, n: (lambda batch: read_with(client, *batch), [Opaque(n)]),
+    "a captured dict": lambda client, n: (lambda row={"n": n}: read_with(client, Opaque(**row)),),
+    "a variable": lambda client, n: (lambda client: read_with(client, Opaque(n)), client),
+}
+
+
+def read_with(client, thing):
+    client.n += 1
+    return thing.n
+
+
+@pytest.mark.parametrize("given", CALLS)
+@pytest.mark.parametrize(("first", "replay"), [("012", "210"), ("0", "10"), ("01", "201")])
+def test_like_steps_in_another_order_hold_the_task_and_never_swap(app, given, first, replay):
+    client = Opaque(0)
+
+    @app.task
+    async def job(ctx):
+        for n in first if ctx.attempt == 1 else replay:  # as a set's order differs
+            await ctx.step("read", *CALLS[given](client, n))
+        if ctx.attempt == 1:
+            raise outlive.Later(0)
+
+    assert "came in another order on a replay" in held(app, job)
+    assert client.n == len(first)
+
+
+def test_objects_that_steps_have_changed_keep_their_steps(app):
+    accounts, client = [Opaque(n) for n in range(3)], Opaque(0)
+
+    def charge(client, account):
+        account.paid = True
+        return read_with(client, account)
+
+    async def body(ctx):
+        async def charge_all():
+            found = [await ctx.step("charge", charge, client, each) for each in accounts]
+            await ctx.sleep(0.1)
+            return [*found, client.n]
+
+        return await ctx.step("all", charge_all)
+
+    assert twice(app, body) == [[0, 1, 2, 3]] * 2
+
+
 def test_a_replay_goes_on_without_a_step_that_was_edited_out(app, monkeypatch):
     monkeypatch.setattr("outlive.functions.order._PATIENCE", 0.01)
     tickets = count()

@@ -7,14 +7,15 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from hashlib import blake2b
 from itertools import islice
-from typing import Any, Concatenate, Literal, overload
+from typing import Any, Concatenate, Literal, NoReturn, overload
 
 from msgspec import json
 
 from outlive.functions.codecs import Misfit, result_codec
 from outlive.functions.execution import ITEM_COST, READ_COST, Execution
 from outlive.functions.function import Function, Functions
-from outlive.functions.identity import Lookalikes, captured, digest, digest_in
+from outlive.functions.identity import Lookalikes, captured, digest, digest_in, inputs
+from outlive.functions.marks import Marks
 from outlive.functions.threads import Threads
 from outlive.functions.waits import Wait
 from outlive.graph import calls, measures
@@ -29,7 +30,7 @@ _CHUNK = 1000  # children to a request, so that a large map stalls neither the l
 class Context:
     """The first argument of a task function."""
 
-    __slots__ = ("_execution", "_functions", "_params", "_threads")
+    __slots__ = ("_execution", "_functions", "_marks", "_params", "_threads")
 
     def __init__(
         self,
@@ -40,6 +41,7 @@ class Context:
     ) -> None:
         self._execution, self._functions = execution, functions
         self._threads, self._params = threads, params
+        self._marks: Marks | None = None
 
     @property
     def task(self) -> Task:
@@ -93,11 +95,21 @@ class Context:
         given = [*call.args, call.keywords] if call.keywords else list(call.args)
         scope = self._execution.scope()
         in_branch = scope.task is not asyncio.current_task()  # as under `gather`
-        known_as = digest("step", name, *(given or captured(call.func, in_branch=in_branch)))
+        objects: list[object] = []
+        variables = inputs(call.func)
+        if given:
+            known_as = digest("step", name, *given, met=objects)
+        else:
+            known_as = digest("step", name, *captured(call.func, in_branch=in_branch))
         if in_branch:
             alike = scope.lookalikes.setdefault(known_as, Lookalikes())
             known_as = await alike.digest(known_as, call)
         body = call if inspect.iscoroutinefunction(call.func) else partial(self._in_thread, call)
+        if objects or variables or self.attempt > 1:
+            self._marks = self._marks or Marks(
+                self._execution.stored, partial(_refuse_swap, self._execution)
+            )
+            scope.mark = partial(self._marks.key, name, objects, variables)
         return await self._execution.step(name, known_as, codec, body, call)
 
     async def call[**P, T](
@@ -259,6 +271,14 @@ class Context:
         look = await execution.request("shape", calls.add_children, (execution.record, specs))
         execution.on_children()
         return look
+
+
+def _refuse_swap(execution: Execution, name: str) -> NoReturn:
+    execution.give_up(
+        f"its steps {quoted(name)} came in another order on a replay, and nothing else tells "
+        "them apart; put the item in the step's name, and start over with "
+        f"`outlive retry {execution.record.spec.name} --fresh`"
+    )
 
 
 _NO_NAMES: Mapping[str, object] = {}

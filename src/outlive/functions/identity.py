@@ -9,6 +9,7 @@ import dis
 from collections import deque
 from collections.abc import (
     Buffer,
+    Callable,
     Hashable,
     Iterator,
     Mapping,
@@ -26,7 +27,8 @@ import msgspec
 
 from outlive.functions.codecs import equal
 
-_SCALARS = frozenset((str, int, float, bool, type(None)))
+MARK = "~"  # what comes before each of the marks at the end of a key
+SCALARS = frozenset((str, int, float, bool, type(None)))
 _MUTABLE = (MutableMapping, MutableSequence, MutableSet)
 
 
@@ -36,18 +38,20 @@ class Scope:
     A replay skips what a finished step did inside, so that must not shift the counts outside it.
     """
 
-    __slots__ = ("_counts", "_prefix", "_raised", "lookalikes", "outer", "taken", "task")
+    __slots__ = ("_counts", "_prefix", "_raised", "lookalikes", "mark", "outer", "taken", "task")
 
     def __init__(self, outer: Scope | None = None, key: str | None = None) -> None:
         self.outer = outer
         self.task = asyncio.current_task()  # any other that comes here is a branch
         self.taken = 0  # how many keys it has given out
-        self._prefix = "" if key is None else f"{key}/"
+        self._prefix = "" if key is None else f"{unmarked(key)}/"
+        self.mark: Callable[[str], str] | None = None  # for the key of the step that is starting
         self.lookalikes: dict[str, Lookalikes] = {}
         self._counts: dict[str, int] = {}
         self._raised: dict[tuple[str, object], tuple[str, list[object]]] = {}
 
     def next_key(self, digest: str, call: partial[Any] | None = None) -> str:
+        mark, self.mark = self.mark, None
         if self._raised and (last := self._raised.pop((digest, _caller(call)), None)):
             key, parts = last
             if equal(parts, _parts(call)):
@@ -55,7 +59,8 @@ class Scope:
         occurrence = self._counts.get(digest, 0)
         self._counts[digest] = occurrence + 1
         self.taken += 1
-        return f"{self._prefix}{digest}.{occurrence}"
+        key = f"{self._prefix}{digest}.{occurrence}"
+        return mark(key) if mark else key
 
     def give_back(self, key: str, call: partial[Any] | None) -> None:
         """Keep the key of a step that raised, so that a replay of a retry loop finds the good try.
@@ -93,21 +98,21 @@ class Lookalikes:
             self._differing.update(n for n, (first, own) in pairs if first is not own)
         await asyncio.sleep(0)  # in which the others get here
         self._settled, self._first = True, []
-        own = [_state(each) for n, each in enumerate(objects) if n in self._differing]
+        own = [state_of(each) for n, each in enumerate(objects) if n in self._differing]
         return digest(known_as, *own) if own else known_as
 
 
 def _objects(call: partial[Any]) -> list[object]:
-    given = (*_inputs(call.func), *call.args, *call.keywords.values())
-    return [each for each in given if type(each) not in _SCALARS]
+    given = (*inputs(call.func), *call.args, *call.keywords.values())
+    return [each for each in given if type(each) not in SCALARS]
 
 
-def _state(value: object) -> object:
+def state_of(value: object) -> object:
     if isinstance(value, Buffer):
         with suppress(TypeError, ValueError):  # not every array can be read so
             return blake2b(bytes(memoryview(value))).hexdigest()
     if isinstance(value, list | tuple):
-        return [each if isinstance(each, list | tuple) else _state(each) for each in value]
+        return [each if isinstance(each, list | tuple) else state_of(each) for each in value]
     if isinstance(value, Mapping) or not hasattr(value, "__dict__"):
         return value
     return {name: each for name, each in vars(value).items() if name[0] != "_"}
@@ -119,13 +124,20 @@ def outer_keys(key: str) -> Iterator[str]:
         yield key
 
 
+def unmarked(key: str) -> str:
+    return key.partition(MARK)[0]
+
+
 def digest_in(key: str) -> str:
     return key.rpartition("/")[2].partition(".")[0]
 
 
-def digest(*values: object) -> str:
-    """The same in every process for equal data. Of anything else, only the type counts."""
-    text = ascii([value if type(value) in _SCALARS else _data(value, ()) for value in values])
+def digest(*values: object, met: list[object] | None = None) -> str:
+    """The same in every process for equal data.
+
+    Of any other object only the type counts, and it is added to `met`.
+    """
+    text = ascii([value if type(value) in SCALARS else _data(value, (), met) for value in values])
     return blake2b(text.encode(), digest_size=12).hexdigest()
 
 
@@ -137,12 +149,12 @@ def captured(function: object, *, in_branch: bool) -> list[object]:
     """
     return [
         value
-        for value in _inputs(function)
+        for value in inputs(function)
         if isinstance(value, Hashable) or (in_branch and not isinstance(value, _MUTABLE))
     ]
 
 
-def _inputs(function: object) -> list[object]:
+def inputs(function: object) -> list[object]:
     """All that a function has besides its arguments, but for the variables that it assigns."""
     found: list[object] = []
     if isinstance(function, MethodType):
@@ -163,7 +175,7 @@ def _parts(call: partial[Any] | None) -> list[object]:
     if call is None:
         return []
     code = getattr(call.func, "__code__", call.func)  # a lambda is a new object for each try
-    return [code, *_inputs(call.func), *call.args, call.keywords]
+    return [code, *inputs(call.func), *call.args, call.keywords]
 
 
 @lru_cache(maxsize=1024)
@@ -172,22 +184,24 @@ def _read_only(code: CodeType) -> list[int]:
     return [n for n, name in enumerate(code.co_freevars) if name not in assigned]
 
 
-def _data(value: object, within: tuple[int, ...]) -> object:
+def _data(value: object, within: tuple[int, ...], met: list[object] | None) -> object:
     """Scalars and lists of them. `within` holds the ids of what contains the value."""
     kind = type(value)
-    if kind in _SCALARS:
+    if kind in SCALARS:
         return value
     if id(value) in within:
         return None
-    inner = partial(_data, within=(*within, id(value)))
+    inner = partial(_data, within=(*within, id(value)), met=met)
     if isinstance(value, list | tuple | deque):
-        return [item if type(item) in _SCALARS else inner(item) for item in value]
+        return [item if type(item) in SCALARS else inner(item) for item in value]
     if isinstance(value, set | frozenset):
         return sorted(map(inner, value), key=ascii)
     if (fields := _fields(value)) is not None:
         pairs = [[inner(name), inner(field)] for name, field in fields.items()]
         return ["{}", *sorted(pairs, key=lambda pair: ascii(pair[0]))]
     if isinstance(value, type | FunctionType):
+        if met is not None and isinstance(value, FunctionType):
+            met.append(value)
         return ["object", value.__qualname__]
     for scalar in (str, int, float):
         if isinstance(value, scalar):
@@ -196,6 +210,8 @@ def _data(value: object, within: tuple[int, ...]) -> object:
         return str(value)
     with suppress(TypeError, ValueError):  # dates, UUIDs, decimals, bytes and enums
         return msgspec.to_builtins(value)
+    if met is not None:
+        met.append(value)
     return ["object", kind.__qualname__]
 
 

@@ -10,7 +10,7 @@ import time
 from collections.abc import Collection
 from itertools import count
 
-from outlive.functions.identity import outer_keys
+from outlive.functions.identity import outer_keys, unmarked
 
 _HOPS = 6  # passes of the event loop in which a value reaches whatever awaits its branch
 _PATIENCE = 1.0  # for a stored step that the replay has not asked for, perhaps as it was edited out
@@ -22,7 +22,8 @@ class Order:
 
     def __init__(self, stored: Collection[str]) -> None:
         # What a finished step did inside is not replayed.
-        replayed = (key for key in stored if not any(outer in stored for outer in outer_keys(key)))
+        finished = set(map(unmarked, stored))
+        replayed = (key for key in stored if finished.isdisjoint(outer_keys(key)))
         self._places = {key: place for place, key in enumerate(replayed)}
         self._new = count(len(self._places))
         self._due = 0
