@@ -110,7 +110,7 @@ MUTANTS = {
     ),
     "a step's arguments": Mutant(
         "functions/context.py",
-        'digest("step", name, *(given or captured(call.func, in_branch=in_branch)))',
+        'digest("step", name, *given, met=objects)',
         'digest("step", name)',
         f"{STEPS}::steps_",
     ),
