@@ -205,6 +205,7 @@ CALLS = {
     "an object": lambda client, n: (read_with, client, Opaque(n)),
     "a batch": lambda client, n: (lambda batch: read_with(client, *batch), [Opaque(n)]),
     "a captured dict": lambda client, n: (lambda row={"n": n}: read_with(client, Opaque(**row)),),
+    "a buffer": lambda client, n: (lambda data=bytearray(n, "ascii"): read_with(client, client),),  # noqa: B008
     "a variable": lambda client, n: (lambda client: read_with(client, Opaque(n)), client),
 }
 

@@ -98,7 +98,7 @@ class Lookalikes:
             self._differing.update(n for n, (first, own) in pairs if first is not own)
         await asyncio.sleep(0)  # in which the others get here
         self._settled, self._first = True, []
-        own = [state_of(each) for n, each in enumerate(objects) if n in self._differing]
+        own = [_state(each) for n, each in enumerate(objects) if n in self._differing]
         return digest(known_as, *own) if own else known_as
 
 
@@ -107,12 +107,12 @@ def _objects(call: partial[Any]) -> list[object]:
     return [each for each in given if type(each) not in SCALARS]
 
 
-def state_of(value: object) -> object:
+def _state(value: object) -> object:
     if isinstance(value, Buffer):
         with suppress(TypeError, ValueError):  # not every array can be read so
             return blake2b(bytes(memoryview(value))).hexdigest()
     if isinstance(value, list | tuple):
-        return [each if isinstance(each, list | tuple) else state_of(each) for each in value]
+        return [each if isinstance(each, list | tuple) else _state(each) for each in value]
     if isinstance(value, Mapping) or not hasattr(value, "__dict__"):
         return value
     return {name: each for name, each in vars(value).items() if name[0] != "_"}

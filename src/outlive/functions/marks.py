@@ -5,16 +5,18 @@ step's key ends in a mark of each such object. A mark that only differs proves n
 turns up at another step of the same digest does.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Buffer, Callable, Iterable
+from contextlib import suppress
 from itertools import islice
 from types import FunctionType
 from typing import NoReturn
 
-from outlive.functions.identity import MARK, SCALARS, digest, inputs, state_of, unmarked
+from outlive.functions.identity import MARK, SCALARS, digest, inputs, unmarked
 
 _MOST_MARKS = 8  # which keeps a key short enough for an index
 _MOST_PARTS = 32  # of one object, so that a large one is no dearer than a small one
+_MOST_BYTES = 4096
 _DEPTH = 2
 _REMEMBERED = 16
 
@@ -79,10 +81,12 @@ def _glance(value: object, depth: int) -> object:
     """The start of what is in a value, private attributes too."""
     parts: Iterable[object]
     if isinstance(value, Buffer):
-        return state_of(value)
+        with suppress(TypeError, ValueError), memoryview(value) as view:  # it must be contiguous
+            return [view.nbytes, bytes(view.cast("B")[:_MOST_BYTES])]
+        return None
     if isinstance(value, FunctionType):
         parts = inputs(value)
-    elif isinstance(value, list | tuple | set | frozenset):
+    elif isinstance(value, list | tuple | deque | set | frozenset):
         parts = value
     elif isinstance(value, dict):
         parts = dict.values(value)
