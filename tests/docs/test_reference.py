@@ -40,7 +40,9 @@ def test_the_messages_in_troubleshooting_are_real():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_to_headings_lead_somewhere(page):
+def test_links_lead_somewhere(page):
+    for file in re.findall(r"\]\(([\w./-]+)\)", page.read_text()):
+        assert (page.parent / file).exists()
     for file, anchor in re.findall(r"\]\(([\w./-]*)#([\w-]+)\)", page.read_text()):
         headings = re.findall("^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.M)
         assert anchor in [

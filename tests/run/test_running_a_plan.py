@@ -206,6 +206,8 @@ def test_a_terminal_gets_a_live_panel(cli, workspace):
     screen = b""
     while b"1 running" not in screen:
         screen += os.read(ours, 4096)
+    # Ctrl-Z gives a program no chance to show the cursor again, so it is never left hidden.
+    assert screen.rfind(b"\x1b[?25h") >= screen.rfind(b"\x1b[?25l")
     (workspace / "go").touch()
     while b"Finished" not in screen:
         screen += os.read(ours, 4096)
