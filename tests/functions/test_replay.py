@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from functools import partial
 from itertools import count
 
 import pytest
@@ -125,11 +126,12 @@ def test_a_race_has_the_same_winner_on_a_replay(app, between):
     assert twice(app, body) == [["hare"]] * 2
 
 
-def test_a_branch_that_dozes_outside_a_step_still_wins_its_race(app):
+@pytest.mark.parametrize("doze", [asyncio.sleep, partial(asyncio.to_thread, time.sleep)])
+def test_a_branch_that_dozes_outside_a_step_still_wins_its_race(app, doze):
     @app.task
     async def job(ctx) -> str | None:
         async def work():
-            await asyncio.sleep(0.2)
+            await doze(0.2)
             return await ctx.step("work", str, "done")
 
         return await next(asyncio.as_completed([work(), ctx.sleep(3600)]))
@@ -227,8 +229,22 @@ def test_like_steps_in_another_order_hold_the_task_and_never_swap(app, given, fi
         if ctx.attempt == 1:
             raise outlive.Later(0)
 
-    assert "came in another order on a replay" in held(app, job)
+    assert "got other objects on a replay" in held(app, job)
     assert client.n == len(first)
+
+
+@pytest.mark.parametrize(("first", "replay"), [("01", "2"), ("0", "12")])
+def test_a_list_that_has_shrunk_holds_the_task_and_skips_no_item(app, first, replay):
+    client = Opaque(0)
+
+    @app.task
+    async def job(ctx):
+        for n in first if ctx.attempt == 1 else replay:
+            await ctx.step("read", read_with, client, Opaque(n))
+        if ctx.attempt == 1:
+            raise outlive.Later(0)
+
+    assert "got other objects on a replay" in held(app, job)
 
 
 def test_objects_that_steps_have_changed_keep_their_steps(app):

@@ -96,7 +96,6 @@ class Context:
         scope = self._execution.scope()
         in_branch = scope.task is not asyncio.current_task()  # as under `gather`
         objects: list[object] = []
-        variables = inputs(call.func)
         if given:
             known_as = digest("step", name, *given, met=objects)
         else:
@@ -105,11 +104,11 @@ class Context:
             alike = scope.lookalikes.setdefault(known_as, Lookalikes())
             known_as = await alike.digest(known_as, call)
         body = call if inspect.iscoroutinefunction(call.func) else partial(self._in_thread, call)
-        if objects or variables or self.attempt > 1:
+        if objects or self.attempt > 1 or inputs(call.func):
             self._marks = self._marks or Marks(
                 self._execution.stored, partial(_refuse_swap, self._execution)
             )
-            scope.mark = partial(self._marks.key, name, objects, variables)
+            scope.mark = partial(self._marks.key, name, call.func, objects)
         return await self._execution.step(name, known_as, codec, body, call)
 
     async def call[**P, T](
@@ -275,8 +274,8 @@ class Context:
 
 def _refuse_swap(execution: Execution, name: str) -> NoReturn:
     execution.give_up(
-        f"its steps {quoted(name)} came in another order on a replay, and nothing else tells "
-        "them apart; put the item in the step's name, and start over with "
+        f"its steps {quoted(name)} got other objects on a replay, or the same in another order; "
+        "put the item in the step's name, and start over with "
         f"`outlive retry {execution.record.spec.name} --fresh`"
     )
 

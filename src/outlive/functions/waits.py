@@ -12,7 +12,8 @@ from outlive.model.state import Outcome
 lazy from outlive.functions.execution import Execution
 
 QUIET = 0.05  # how long other branches get to reach their next step before the task is put aside
-_DOZE = 10.0  # the same, for a branch in `asyncio.sleep`, as behind a rate limiter
+_DOZE = 10.0  # the same, for a branch that sleeps, or waits for a thread or the network
+_OUTSIDE = ("asyncio.threads", "asyncio.streams", "asyncio.subprocess", "httpx", "aiohttp")
 _FIRST_LOOK = 0.001
 _CHEAP_REPLAY = 0.005
 _LOOK_AGAIN = 20  # times a replay's cost: how long a branch that can go on may wait for others
@@ -78,7 +79,8 @@ class Waits:
         for task in self._execution.branches():
             awaited: object = task is not self._watcher and task.get_coro()
             while isinstance(awaited, CoroutineType):
-                if awaited.cr_code is asyncio.sleep.__code__:
+                module = awaited.cr_frame.f_globals.get("__name__", "") if awaited.cr_frame else ""
+                if awaited.cr_code is asyncio.sleep.__code__ or module.startswith(_OUTSIDE):
                     return True
                 awaited = awaited.cr_await
         return False
