@@ -35,3 +35,10 @@ def test_the_steps_of_an_attempt_share_its_timeout(cli, live, workspace):
     task = {"command": "sleep 0.4", "verify": "sleep 0.4", "timeout": 0.6}
     cli("run", write_plan(workspace, a=task), "--max-restarts", 0, status=1)
     assert outcomes(live, "a") == ["timeout"]
+
+
+@one_store
+def test_ctrl_c_during_the_imports_prints_no_traceback(cli, tmp_path):
+    (tmp_path / "click.py").write_text("import os, time; os.kill(os.getpid(), 2); time.sleep(60)")
+    cli.env["PYTHONPATH"] = str(tmp_path)
+    assert cli("status", status=130).stderr == ""

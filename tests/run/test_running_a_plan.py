@@ -240,3 +240,9 @@ def test_a_failed_task_that_was_taken_out_of_the_plan_is_said_to_be(cli, workspa
     said = cli("load", write_plan(workspace, b="true")).stdout
     assert "Held a: it is no longer in its plan's file" in said
     assert cli.json("status")["unfinished"][0]["next"].startswith("outlive skip plan/a ")
+
+
+@one_store
+def test_a_run_that_could_take_nothing_does_not_offer_itself_again(cli, workspace):
+    said = cli("run", write_plan(workspace, prose={}), status=1).stdout
+    assert "--agent NAME" in said.splitlines()[-1]

@@ -242,7 +242,11 @@ def _summary(
         yield click.style(f"Why: {printable(reason).strip()}", fg="red")
     yield from unfinished_lines(now, log_lines=5)
     if now.left:
-        can_start = now.counts["ready"] + now.counts["requeued"] + now.counts["running"]
+        # A task that this run could not take has been given a command of its own above.
+        waiting = [each for each in now.unfinished if each.task.phase in ("ready", "requeued")]
+        can_start = now.counts["running"] or not all(each.next for each in waiting)
+        if not (can_start or stopped or now.counts["held"] + now.counts["orphaned"]) and waiting:
+            return
         when = "To carry on" if (can_start or stopped) and not reason else "After that, to carry on"
         again = f"{when}: {shlex.join(_again())}"
         if now.raise_cap:
