@@ -12,7 +12,7 @@ demo-night: .venv-night/ready
 	@.venv-night/bin/python examples/night/demo.py
 
 test: .venv/ready
-	.venv/bin/python -m pytest -q -n 3
+	.venv/bin/python -m pytest -q -n 4
 
 # For example: make soak SOAK='--scale 0.1 --store sqlite'
 soak: .venv/ready

@@ -3,6 +3,7 @@
 `@pytest.mark.parametrize("store", ["files"], indirect=True)` narrows that.
 """
 
+import gc
 import os
 import re
 import tempfile
@@ -24,6 +25,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every collection, here and in forked children, walks all that tests import
 
 
 def _move_home(patch, folders):
