@@ -49,7 +49,7 @@ def test_claude_runs_anything_in_its_sandbox_with_the_users_login_and_no_grants(
     (project.stage / "data").mkdir()
     project.plan(a=works("echo >new"))
 
-    said = project.text("--allow", "network:pypi.org", "--allow", "write:~/data")
+    said = project.text("--allow", "network:example.com", "--allow", "write:~/data")
 
     words = project.noted("a.1.args").splitlines()
     settings = json.loads(*after("--settings", words))
@@ -60,10 +60,10 @@ def test_claude_runs_anything_in_its_sandbox_with_the_users_login_and_no_grants(
     assert str(project.root / ".git") in sandbox["filesystem"]["denyWrite"]
     writable = [str(project.stage / name) for name in (".cache", "data")]
     assert sandbox["filesystem"]["allowWrite"] == writable
-    assert sandbox["network"]["allowedDomains"] == ["pypi.org"]
+    assert sandbox["network"]["allowedDomains"] == ["example.com"]
     assert settings["apiKeyHelper"] == "my-key" and "Read(./secrets/**)" in permissions["deny"]
     assert [rule.partition("(")[0] for rule in permissions["allow"]] == ["WebFetch", "Read"]
-    assert "closed, except to pypi.org" in project.noted("a.1.prompt")
+    assert "closed, except to example.com" in project.noted("a.1.prompt")
     assert "usual commands" not in said
 
 
@@ -129,7 +129,7 @@ def test_codex_starts_no_task_without_its_sandbox_and_gets_none_of_the_users_rul
 
     (folder.stage / "broken").unlink()
     write(folder.stage / ".codex/config.toml", '[mcp_servers.mine]\ncommand = "mine"')
-    folder.run("--agent", "codex", "--allow", "network:pypi.org")
+    folder.run("--agent", "codex", "--allow", "network:example.com")
 
     words = folder.noted("args").splitlines()
     servers, *others = sorted(after("-c", words), key=lambda each: "mcp_servers=" not in each)
@@ -137,7 +137,7 @@ def test_codex_starts_no_task_without_its_sandbox_and_gets_none_of_the_users_rul
     assert tomllib.loads(servers) == {"mcp_servers": {"mine": {"enabled": False}}}
     assert live.attempts(live.resolve("a"))[-1].facts["denied"] == ["shell rm -f a"]
     assert "--ignore-rules" in words and settings["sandbox_mode"] == "workspace-write"
-    proxy = {"enabled": True, "allow_local_binding": True, "domains": {"pypi.org": "allow"}}
+    proxy = {"enabled": True, "allow_local_binding": True, "domains": {"example.com": "allow"}}
     assert settings["features"]["network_proxy"] == proxy
     assert settings["features"]["unbounded_connection_retries"] is False
 
@@ -166,10 +166,10 @@ def test_gemini_gets_the_list_no_plan_mode_and_only_the_users_denials(folder):
     ("args", "cause"),
     [
         (["--agent", "codex", "--allow", "npm install"], "no effect on codex; it takes only"),
-        (["--agent", "gemini", "--allow", "network:pypi.org"], "no effect on gemini"),
+        (["--agent", "gemini", "--allow", "network:example.com"], "no effect on gemini"),
         (["--agent", "builtin", "--allow", "make"], "--allow-shell"),
         (["--allow-shell"], "is for --agent builtin"),
-        (["--allow", "network:https://pypi.org"], "names no host"),
+        (["--allow", "network:https://example.com"], "names no host"),
         (["--allow", "write:nonesuch"], "names no folder"),
     ],
 )

@@ -146,6 +146,6 @@ def _note_denials(attempt: Attempt, reply: AgentReply) -> None:
 def _check_grant(entry: str, checkout: str) -> None:
     form, named = grant_of(entry)
     if form == "host" and not _HOST.fullmatch(named):
-        raise InvalidArguments(f"{quoted(entry)} names no host; write it as network:pypi.org")
+        raise InvalidArguments(f"{quoted(entry)} names no host; write it as network:example.com")
     if form == "write" and not (named and os.path.isdir(os.path.join(checkout, named))):
         raise InvalidArguments(f"{quoted(entry)} names no folder that exists")

@@ -14,7 +14,7 @@ from outlive.store.workspace import is_within
 # sandbox: any command, confined. list: the listed commands, not confined. read: no change at all.
 Mode = Literal["sandbox", "list", "read"]
 # The forms of --allow: `npm install` or `WebFetch`, `Bash(git diff:*)`, `network`,
-# `network:pypi.org` and `write:~/.gradle`.
+# `network:example.com` and `write:~/.gradle`.
 Grant = Literal["command", "rule", "network", "host", "write"]
 
 CHANGES_FILES = ("chmod", "cp", "ln", "mkdir", "mv", "rm", "rmdir", "tee", "touch")

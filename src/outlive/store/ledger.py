@@ -5,15 +5,15 @@ In a writing transaction, whatever reads a State locks it. Several are locked in
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct, json
 
-from outlive.model.events import Event
 from outlive.model.state import Record, Stage, State
 from outlive.model.task import Lane, Spec
 from outlive.store.agent_rows import AgentRows
-from outlive.store.contract import Connection, Row
+from outlive.store.contract import Row
+from outlive.store.history import NO_LIMIT, History
 from outlive.store.records import declared
 
 Payload = Literal["checkpoint", "result"]
@@ -22,13 +22,10 @@ _encode = json.Encoder().encode
 _spec = json.Decoder(Spec).decode
 _state = json.Decoder(State).decode
 _lane = json.Decoder(Lane).decode
-_object = json.Decoder(dict[str, Any]).decode
 
 _RECORDS = "SELECT t.doc, s.doc FROM states s JOIN tasks t ON t.seq = s.seq"
-_EVENTS = "SELECT seq, time, kind, task_id, epoch, actor, doc FROM events"
 _REPLACING = " ON CONFLICT (task, name) DO UPDATE SET doc = excluded.doc"
 _REWRITING = " ON CONFLICT (kind, name) DO UPDATE SET doc = excluded.doc"
-_NO_LIMIT = 2**62
 STEP = "step "  # how the name of a payload starts, if it is a step of a Python function
 IS_STEP = "name >= 'step ' AND name < 'step!'"
 
@@ -48,10 +45,7 @@ def encode(value: object) -> str:
     return _encode(value).decode()
 
 
-class Ledger:
-    def __init__(self, db: Connection) -> None:
-        self.db = db
-
+class Ledger(History):
     @property
     def agents(self) -> AgentRows:
         return AgentRows(self.db)
@@ -90,14 +84,14 @@ class Ledger:
         # The inner query sorts bare row numbers, so that only one page of tasks is ever read.
         chosen = f"SELECT seq FROM states WHERE {where} ORDER BY seq LIMIT ?"
         sql = f"{_RECORDS} WHERE s.seq IN ({chosen}) ORDER BY s.seq"
-        return self._records(sql, *params, limit or _NO_LIMIT)
+        return self._records(sql, *params, limit or NO_LIMIT)
 
     def ready(self, limit: int | None) -> list[Record]:
         """Ready tasks in the order that they would be taken. This locks nothing."""
         found = [
             record
             for queue in sorted(self.queues("ready"), key=lambda q: (-q.priority, q.seq))[:limit]
-            for record in self._records(*_front(queue, None, limit or _NO_LIMIT, lock=False))
+            for record in self._records(*_front(queue, None, limit or NO_LIMIT, lock=False))
         ]
         return sorted(found, key=lambda r: (-r.spec.priority, r.state.seq))[:limit]
 
@@ -240,7 +234,7 @@ class Ledger:
         due: float | None = self.db.rows(sql, queue.stage, queue.stored, list(among))[0][0]
         return due
 
-    def queued(self, queues: Sequence[LaneQueue], due: float = _NO_LIMIT) -> list[State]:
+    def queued(self, queues: Sequence[LaneQueue], due: float = NO_LIMIT) -> list[State]:
         """All that are due in these queues, which are at one stage. This locks nothing."""
         if not queues:
             return []
@@ -350,42 +344,6 @@ class Ledger:
         kinds = [name for name, kind in declared().items() if kind.progress]
         self.drop_documents(kinds, [state.id for state in states])
 
-    # History
-
-    def append(self, events: Sequence[Row]) -> None:
-        self.db.insert("events", "time, kind, task, task_id, epoch, actor, doc", events)
-
-    def events(self, after: int, limit: int | None) -> list[Event]:
-        """Events that follow `after`, stopping short of any gap that may still fill."""
-        settled = self.db.settled_events()
-        sql = f"{_EVENTS} WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
-        return self._events(
-            sql, after, _NO_LIMIT if settled is None else settled, limit or _NO_LIMIT
-        )
-
-    def latest_events(self, kinds: Iterable[str], through: int, limit: int) -> list[Event]:
-        """The last events of these kinds up to the one numbered `through`, oldest first."""
-        sql = f"{_EVENTS} WHERE seq <= ? AND kind IN ? ORDER BY seq DESC LIMIT ?"
-        return self._events(sql, through, list(kinds), limit)[::-1]
-
-    def history(self, state: State, *, checkpoints: bool = True) -> list[Event]:
-        # The id as well: a removed task's row number can go to a new one.
-        but = "" if checkpoints else "AND kind <> 'checkpoint'"
-        sql = f"{_EVENTS} WHERE task = ? AND task_id = ? {but} ORDER BY seq"
-        return self._events(sql, state.seq, state.id)
-
-    def histories(self, states: Sequence[State]) -> list[Event]:
-        """Of all these tasks in one read, without their checkpoints."""
-        sql = f"{_EVENTS} WHERE task IN ? AND kind <> 'checkpoint' ORDER BY seq"
-        ids = {state.id for state in states}
-        return [e for e in self._events(sql, [s.seq for s in states]) if e.task_id in ids]
-
-    def last_event(self) -> int:
-        settled = self.db.settled_events()
-        if settled is not None:
-            return settled
-        return int(self.db.rows("SELECT coalesce(max(seq), 0) FROM events")[0][0])
-
     # Documents. Call `db.exclude` first when a write depends on a read.
 
     def document[T](self, kind: str, name: str, shape: type[T]) -> T | None:
@@ -419,12 +377,6 @@ class Ledger:
 
     def _records(self, sql: str, *params: object) -> list[Record]:
         return _decoded(self.db.rows(sql, *params))
-
-    def _events(self, sql: str, *params: object) -> list[Event]:
-        return [
-            Event(seq, time, kind, task_id, epoch, actor, _object(doc))
-            for seq, time, kind, task_id, epoch, actor, doc in self.db.rows(sql, *params)
-        ]
 
 
 def _decoded(rows: list[Row]) -> list[Record]:
