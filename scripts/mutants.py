@@ -198,7 +198,7 @@ MUTANTS = {
         "graph/limits.py", 'LIMITS.lock(tx, "all")', "pass", f"{DISPATCH}::processes_never"
     ),
     "a slot's last user": Mutant(
-        "run/pool.py", "self._site.kill_leftovers()", "pass", "chaos/test_slots.py"
+        "run/pipeline.py", "attempt.fence_slots()", "pass", "chaos/test_slots.py"
     ),
     "unmerged work": Mutant(
         "landing/leftovers.py",

@@ -221,3 +221,13 @@ def test_a_task_that_is_held_in_the_queue_leaves_its_batch(night, live):
         wait_until(lambda: in_the_queue(live) == {"plan/b"})
     finish(run, 1)
     assert night.landed() == ["b"]
+
+
+def test_work_in_the_queue_has_given_its_slot_to_the_next_task(night, live):
+    night.commit(**{"outlive.toml": "[limits]\ngpu = 1"})
+    night.plan(**{key: {"script": adds(key), "uses": ["gpu"]} for key in "ab"})
+    run = night.start(*watched())
+    with night.one_batch(live, 2, started=1):
+        pass
+    finish(run)
+    assert [outcomes(live, key) for key in "ab"] == [["completed"]] * 2

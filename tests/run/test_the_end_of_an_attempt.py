@@ -36,3 +36,16 @@ def test_an_attempt_that_a_person_ends_gets_to_tidy_up(cli, workspace, steer):
     cli(steer, "a")
     finish(run, int(steer == "hold"))
     assert (workspace / "tidied").exists() and is_gone(pid)
+
+
+@one_store
+def test_a_slot_is_not_used_again_while_its_last_user_tidies_up(cli, workspace):
+    (workspace / "outlive.toml").write_text("[limits]\ngpu = 1")
+    slow = "trap 'sleep 0.5; exit' TERM; echo $$ > pid; while :; do sleep 600 & wait; done"
+    a = {"command": slow, "uses": ["gpu"], "priority": 1}
+    b = {"command": "if kill -0 $(cat pid); then touch both; fi", "uses": ["gpu"]}
+    run = cli.start("run", write_plan(workspace, a=a, b=b))
+    pids(workspace / "pid")
+    cli("skip", "a")
+    finish(run)
+    assert not (workspace / "both").exists()

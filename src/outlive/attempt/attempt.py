@@ -1,6 +1,7 @@
 """One attempt at a task, as those who do its work and land it see it."""
 
 import time
+from binascii import crc32
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
@@ -66,6 +67,14 @@ class Attempt:
         self.job.env |= {slot_variable(name): str(n) for name, n in self.lease.slots.items()}
         if self.spec.item is not None:
             self.job.env["OUTLIVE_ITEM"] = self.spec.item
+
+    def fence_slots(self) -> None:
+        """The ledger frees a slot as its lease ends, which can be before the processes have."""
+        grant = self.lease.record.state.lease
+        assert grant is not None
+        for name, n in sorted(self.lease.slots.items()):
+            limit = crc32(f"{grant.terms.host} {name}".encode())
+            self.job.take_slot(f"{limit:08x}-{n}", rank=int(grant.started * 1e6))
 
     def reread_brief(self) -> None:
         """For one who has changed what the ledger says of the task since the attempt began."""

@@ -87,6 +87,8 @@ class Landing:
     def start_landing(self, attempt: Attempt) -> None:
         """Its worker takes the next task, and from here on a crash costs it nothing."""
         if attempt.needs_worker:
+            if attempt.lease.slots:  # first, or their next user would end this attempt
+                attempt.job.free_slots()
             attempt.as_holder(leases.start_landing)
             attempt.free_worker()
 

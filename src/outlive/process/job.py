@@ -130,6 +130,18 @@ class Job:
             raise _stopped()
         return Exit(code, stdout, stderr, output, stdout_cut=cut)
 
+    def take_slot(self, name: str, rank: int) -> None:
+        """Start nothing while another job's processes have this slot. A higher rank ends those.
+
+        Jobs must ask for their slots in one order.
+        """
+        path = os.path.join(os.path.dirname(self._stem), name + fence.SLOT_SUFFIX)
+        with self._mutex:
+            self._unsent.append(("take_slot", path, rank))
+
+    def free_slots(self) -> None:
+        self._send("free_slots")
+
     def restart_timeout(self) -> None:
         """Give the processes that follow the whole of `timeout`."""
         self._send("restart_timeout")

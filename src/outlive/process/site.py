@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
-from outlive.process.guardian.fence import SUFFIX, Fence
+from outlive.process.guardian.fence import SLOT_SUFFIX, SUFFIX, Fence
 from outlive.process.job import Job
 from outlive.process.link import GuardianLink
 from outlive.process.logs import log_path
@@ -65,5 +65,5 @@ class Site:
             path = os.path.join(self.scratch, name)
             with suppress(OSError):
                 old = time.time() - os.lstat(path).st_mtime > _STALE_FILE
-                if old and name.split(".")[0] not in fenced:
+                if old and name.split(".")[0] not in fenced and not name.endswith(SLOT_SUFFIX):
                     os.unlink(path)

@@ -60,6 +60,7 @@ class Pipeline:
 
     def _prepare(self, attempt: Attempt, coding: bool) -> None:
         attempt.introduce()
+        attempt.fence_slots()
         attempt.job.timeout = attempt.spec.timeout
         if coding:
             attempt.job.timeout = attempt.spec.timeout or self.settings.timeout

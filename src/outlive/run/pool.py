@@ -145,8 +145,6 @@ class Pool:
                     guardian.close()
                     guardian = None
                 guardian = guardian or self._site.new_guardian()
-                if attempt.lease.slots:  # what a killed guardian left may still be using the slot
-                    self._site.kill_leftovers()
                 with attempt.job.under(guardian):
                     outcome = work(attempt)
             except BaseException as error:

@@ -14,6 +14,7 @@ from .family import Family
 from .system import ADOPTS_ORPHANS
 
 SUFFIX = ".fence"
+SLOT_SUFFIX = ".slot"  # of a fence for something that jobs of different names take in turn
 
 
 class Fence:

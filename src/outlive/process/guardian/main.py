@@ -3,6 +3,8 @@
 From the supervisor                             To the supervisor
     begin  fence, rank, tag, log, cap               out   some standard output, if asked for
     postpone_freeze  until this time                exit  code, cause, the ends of its output
+    take_slot   one more fence, and its rank
+    free_slots
     run    a process, and its limits
     restart_timeout
     note   a line for the log
@@ -183,8 +185,9 @@ class GuardedJob:
         freeze_at: float,
     ) -> None:
         self._guardian = guardian
-        self._fence, self._fenced = Fence(fence), False
-        self._rank, self._tag = rank, tag
+        self._fence, self._tag = Fence(fence), tag
+        self._wanted = [(self._fence, rank)]
+        self._taken: list[Fence] = []  # its own first, and then those of its slots
         self._grace, self._freeze_at = grace, freeze_at
         self._order = ""  # "stopped" or "killed", once the supervisor has said so
         self._tree: Tree | None = None
@@ -194,6 +197,13 @@ class GuardedJob:
 
     def postpone_freeze(self, freeze_at: float) -> None:
         self._freeze_at = freeze_at
+
+    def take_slot(self, fence: str, rank: int) -> None:
+        self._wanted.append((Fence(fence), rank))
+
+    def free_slots(self) -> None:
+        self._wanted = [each for each in self._wanted if each[0] is self._fence]
+        self._release(keep=1)
 
     def restart_timeout(self) -> None:
         self._spent = 0.0
@@ -218,9 +228,9 @@ class GuardedJob:
 
     def give_way(self) -> None:
         """Between processes. A successor must not have to wait for a stopped supervisor's `end`."""
-        if self._fenced and self._fence.is_superseded():
-            self._order, self._fenced = "killed", False
-            self._fence.release()
+        if self._is_superseded():
+            self._order = "killed"
+            self._release()
 
     def end(self) -> None:
         if self._tree is not None:
@@ -231,8 +241,7 @@ class GuardedJob:
                 os.unlink(path)
             except OSError:  # the agent may have done anything to it
                 continue
-        if self._fenced:
-            self._fence.release()
+        self._release()
 
     def run(
         self,
@@ -266,7 +275,8 @@ class GuardedJob:
                 self.log.write(b"outlive: %b\n" % why)
                 return getattr(error, "errno", None) or 0, "unstarted", False, b"", why, b""
             self._tree = tree = Tree(pid, family, NOTICE if chore else 0.0)
-            self._fence.record(pid)
+            for fence in self._taken:
+                fence.record(pid)
             # The writing ends stay open here: only the death of the tree ends its output.
             output = Output(
                 out,
@@ -288,16 +298,24 @@ class GuardedJob:
                 os.close(fd)
 
     def _wait_for_turn(self) -> bool:
-        """Nothing starts past the time to freeze, nor without the fence."""
+        """Nothing starts past the time to freeze, nor without its fences."""
         while True:
             self.give_way()
             if self._order:
                 return False
             if shared_clock() < self._freeze_at:
-                self._fenced = self._fenced or self._fence.take(self._rank, self._tag)
-                if self._fenced:
+                while self._wanted and self._wanted[0][0].take(self._wanted[0][1], self._tag):
+                    self._taken.append(self._wanted.pop(0)[0])
+                if not self._wanted:
                     return True
             self._guardian.wait(0.005)
+
+    def _is_superseded(self) -> bool:
+        return any(fence.is_superseded() for fence in self._taken)
+
+    def _release(self, keep: int = 0) -> None:
+        while len(self._taken) > keep:
+            self._taken.pop().release()
 
     def _watch(
         self,
@@ -330,10 +348,11 @@ class GuardedJob:
                 return "killed"
             if now - checked >= TICK:
                 checked = now
-                if self._fence.is_superseded():
+                if self._is_superseded():
                     return "killed"
                 if tree.family:
-                    self._fence.record_family(tree.family)
+                    for fence in self._taken:
+                        fence.record_family(tree.family)
             margin = self._freeze_at - shared_clock()
             if margin <= 0 and self._guardian.freeze(tree):
                 if not self._wait_frozen():
@@ -356,7 +375,7 @@ class GuardedJob:
     def _wait_frozen(self) -> bool:
         """Whether the freeze was put off."""
         give_up = time.monotonic() + LONGEST_FREEZE
-        while not self._order and time.monotonic() < give_up and not self._fence.is_superseded():
+        while not self._order and time.monotonic() < give_up and not self._is_superseded():
             if shared_clock() < self._freeze_at:
                 return True
             self._guardian.wait(0.02)
