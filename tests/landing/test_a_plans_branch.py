@@ -131,6 +131,7 @@ def test_work_that_the_user_left_out_does_not_come_back_with_the_next_nights_tas
     assert "`outlive sync --plan plan`" in reason
     assert "--name" in reason
     assert "new" not in night.starts()
+    assert "`outlive sync --plan plan`" in night.cli("status").stdout
     night.plan(new="echo >new")
     night.run("--name", "next")
     assert night.files("outlive/next") == {"README", "good", "new"}

@@ -15,6 +15,7 @@ from outlive.run.status import (
     GraphStatus,
     SweepStatus,
     changed_files,
+    halts,
     raise_cap,
     read_status,
     sweeps_of,
@@ -43,6 +44,7 @@ def status_command(call: Call, plan: str | None) -> None:
     with graph.snapshot():
         now = read_status(graph, plan, _MOST_IN_JSON if call.json else _MOST_NAMED)
         runs, sweeps = live_runs(graph), sweeps_of(graph, plan)
+        stopped = graph.session.run("read", halts, plan)
     changed = changed_files(graph, plan)
     state, sentence = verdict(now, runs, plan)
 
@@ -51,6 +53,9 @@ def status_command(call: Call, plan: str | None) -> None:
         if state != "empty":
             yield counts_line(now.counts)
         yield from map(run_line, runs)
+        for name, reason in stopped.items():
+            whose = f" of {name}" if name else ""
+            yield one_line(f"The last run{whose} stopped: {reason.splitlines()[0]}", 1000)
         yield from (f"sweep: {sweep_line(each)}" for each in sweeps if each.done < each.total)
         yield from unfinished_lines(now, log_lines=1)
         for path, step in changed.items():
@@ -61,7 +66,7 @@ def status_command(call: Call, plan: str | None) -> None:
             yield from merge_lines(unmerged(graph, plans, call.checkout))
 
     facts = {"state": state, "verdict": sentence, "counts": now.counts, "runs": runs}
-    call.answer(facts | {"unfinished": now.unfinished, "sweeps": sweeps}, lines)
+    call.answer(facts | {"unfinished": now.unfinished, "sweeps": sweeps, "stopped": stopped}, lines)
 
 
 def carry_on_lines(call: Call) -> Iterable[str]:

@@ -31,7 +31,7 @@ from outlive.run.status import end_of_run
 from outlive.run.supervisor import Supervisor
 from outlive.settings import Settings, read_settings
 from outlive.store.records.plans import SOURCES
-from outlive.store.records.run import PLAN_SETTINGS
+from outlive.store.records.run import HALTS, PLAN_SETTINGS, PlanSettings
 from outlive.store.session import Tx
 from outlive.store.workspace import SETTINGS_FILE
 
@@ -197,7 +197,7 @@ class Run:
         if setup.settings.worktrees:
             record = replace(record, values=record.values | {"worktrees": True})
         # Stored before the base check: if the run is killed there, a bare run must check too.
-        earlier = graph.session.run("lease", store_settings, plan, record)
+        earlier = graph.session.run("lease", _start_plan, plan, record)
         try:
             if request.only is None:  # else no agent is run, and nothing is spent
                 setup.check_cost_cap(notice)
@@ -217,6 +217,9 @@ class Run:
 
     def _close(self) -> None:
         run, others = self._graph.session.run, presence.live_runs(self._graph)
+        for setup in list(self.setups.values()):
+            if (reason := setup.budget.reason) and not setup.budget.is_spent:  # see `raise_cap`
+                run("lease", HALTS.put, setup.plan or "", reason)
         for setup, preflight, pipeline in self._opened:
             finished = self._is_finished(setup.plan)
             preflight.close(pipeline, finished=finished)
@@ -254,6 +257,12 @@ def check_request(graph: Graph, request: Request) -> Settings:
         table_of(name, asked)
     _refuse_lost_ledger(graph)
     return read(**{name: value for name, value in flags.items() if name not in STORED})
+
+
+def _start_plan(tx: Tx, plan: str | None, settings: PlanSettings) -> PlanSettings:
+    """Returns the settings that it had."""
+    HALTS.drop(tx, plan or "")
+    return store_settings(tx, plan, settings)
 
 
 def _refuse_lost_ledger(graph: Graph) -> None:

@@ -22,7 +22,7 @@ from outlive.plans.sweeps import Sweep, read_progress
 from outlive.store.records.coding import TABS
 from outlive.store.records.landing import QUEUES
 from outlive.store.records.plans import SOURCES
-from outlive.store.records.run import PLAN_SETTINGS, LiveRun
+from outlive.store.records.run import HALTS, PLAN_SETTINGS, LiveRun
 from outlive.store.session import Tx
 lazy from outlive.attempt import logs
 lazy from outlive.landing.review import queue_states
@@ -102,6 +102,12 @@ def raise_cap(tx: Tx, plan: str | None) -> str | None:
     if names and all(name and (cap := caps.get(name)) and tabs[name].cost >= cap for name in names):
         return shlex.join(["outlive", "run", "--name", names[0], "--max-cost", "DOLLARS"])
     return None
+
+
+def halts(tx: Tx, plan: str | None) -> dict[str, str]:
+    """For each plan with tasks that could start, why its last run stopped, if something did."""
+    waiting = {queue.lane.plan or "" for queue in tx.ledger.queues("ready", "requeued")}
+    return HALTS.some(tx, [name for name in waiting if plan in (None, name)])
 
 
 def sweeps_of(graph: Graph, plan: str | None) -> list[SweepStatus]:

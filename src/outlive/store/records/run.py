@@ -33,6 +33,7 @@ class SharedTail(Struct, frozen=True):
 
 
 PLAN_SETTINGS = Kind("plan-settings", PlanSettings, of_plan=True)
+HALTS = Kind("halt", str, of_plan=True)  # why the plan's last run started nothing more
 RUNS = Kind("run", LiveRun)  # by holder
 STOP_ORDERS = Kind("stop", bool)  # by holder: `outlive stop` has asked this run to end
 LOG_TAILS = Kind("log", SharedTail, of_task=True)
