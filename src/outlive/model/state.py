@@ -27,7 +27,7 @@ HoldKind = Literal[
     "source",  # its file dropped or deferred it
 ]
 
-# The holds of the kind `question` that are ended by something other than an answer.
+# Why a task is held, where its kind alone does not say which command ends the hold.
 HoldCause = Literal[
     "lacks_work",  # a blocker's landed work is missing, or was rejected
     "unaccepted",  # its work is finished, and `outlive land` accepts it as it stands

@@ -62,9 +62,8 @@ class PlanSetup:
         self.settings = replace(run, worktrees=worktrees)
         self.budget = Budget(self.settings, plan)
         self.reviewer = reviewer_of(file, self.budget) if run.review and worktrees else None
-        self.shell = Profile(
-            "shell", CommandWorker(self.settings)
-        )  # for tasks with their own command
+        # For tasks with their own command.
+        self.shell = Profile("shell", CommandWorker(self.settings))
         self._usual = [
             profile_of(n, table, self.settings, self.budget) for n, table in chosen.items()
         ]

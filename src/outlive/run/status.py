@@ -95,8 +95,7 @@ def raise_cap(tx: Tx, plan: str | None) -> str | None:
     """If all that could start belongs to plans that have spent their --max-cost, the way on."""
     if not (tabs := TABS.all(tx)):
         return None
-    waiting = {queue.lane.plan for queue in tx.ledger.queues("ready", "requeued")}
-    names = sorted(name or "" for name in waiting if plan in (None, name))
+    names = _plans_that_could_start(tx, plan)
     stored = PLAN_SETTINGS.some(tx, names)
     caps = {name: stored[name].values.get("max_cost") for name in stored.keys() & tabs.keys()}
     if names and all(name and (cap := caps.get(name)) and tabs[name].cost >= cap for name in names):
@@ -106,8 +105,12 @@ def raise_cap(tx: Tx, plan: str | None) -> str | None:
 
 def halts(tx: Tx, plan: str | None) -> dict[str, str]:
     """For each plan with tasks that could start, why its last run stopped, if something did."""
-    waiting = {queue.lane.plan or "" for queue in tx.ledger.queues("ready", "requeued")}
-    return HALTS.some(tx, [name for name in waiting if plan in (None, name)])
+    return HALTS.some(tx, _plans_that_could_start(tx, plan))
+
+
+def _plans_that_could_start(tx: Tx, plan: str | None) -> list[str]:
+    waiting = {queue.lane.plan for queue in tx.ledger.queues("ready", "requeued")}
+    return sorted(name or "" for name in waiting if plan in (None, name))
 
 
 def sweeps_of(graph: Graph, plan: str | None) -> list[SweepStatus]:

@@ -2,10 +2,10 @@
 
 contract            what a store must do
 session             running an operation in a transaction
-ledger              the queries on tasks, edges, payloads and history; schema/ has the tables
+ledger              the queries on tasks, edges and payloads; schema/ has the tables
+history             those on events
 agent_rows, sweeps  those on agents, and on how far sweeps have got
 records/            every other stored record, with its type
-history             those of its queries that are on events
 tables              reading and filling whole tables
 results, pruning    the queries of those two commands
 upgrade             the part of a format's migration that is not plain SQL

@@ -1,4 +1,4 @@
-"""Queries on tasks, edges, payloads, history and records, written once for all stores.
+"""Queries on tasks, edges, payloads and records, written once for all stores.
 
 In a writing transaction, whatever reads a State locks it. Several are locked in `seq` order.
 """
