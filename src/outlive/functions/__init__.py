@@ -5,6 +5,7 @@ context     Context: step, call, map, ask, sleep and measure
 function    one task function, and how a call of it is written down
 codecs      values to JSON and back, by their annotations
 identity    how a replay knows a step again
+marks       noticing that a replay has swapped the objects of like steps
 order       handing a replay its values in their first order
 execution   one attempt: its steps, and how it ends
 waits       what its branches wait for, and when it is put aside
