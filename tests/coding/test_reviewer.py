@@ -7,10 +7,11 @@ import pytest
 from support.coding import works
 from support.runs import outcomes, shown
 
-# Its nth start runs the nth of the scripts that `reviews` is given.
+# Its nth start runs the nth of the scripts that `reviews` is given. The number is claimed with
+# mkdir, so that two which start together cannot get the same one.
 REVIEWER = r"""#!/bin/sh
-echo >>"$STAGE/reviews"
-n=$(($(wc -l <"$STAGE/reviews")))
+n=1
+until mkdir "$STAGE/review.$n" 2>/dev/null; do n=$((n + 1)); done
 cat >"$STAGE/review.$n.prompt"
 printf '%s\n' "$@" >"$STAGE/review.$n.args"
 echo '{"type":"system","subtype":"init","session_id":"review"}'
