@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from graphlib import TopologicalSorter
+from heapq import heappop, heappush
 
 from outlive.graph import views
 from outlive.graph.pruning import batches, paged
@@ -36,12 +37,23 @@ class PlanRemoval:
 
     def run(self, actor: str, before_each: Callable[[], object]) -> None:
         """`before_each` runs in each transaction, while the history is still there."""
-        blockers = {i: self.tasks.keys() & self._links[i].blocked_by for i in self.tasks}
-        order = list(TopologicalSorter(blockers).static_order())[::-1]
+        order = self._dependents_first()
         for some in batches(order):
             self._cursor = self._session.run(
                 "shape", self._delete, some, some[-1] == order[-1], actor, before_each
             )
+
+    def _dependents_first(self) -> list[str]:
+        """And otherwise the newest first, so that a batch's rows lie on few of the store's pages."""
+        blockers = {i: self.tasks.keys() & self._links[i].blocked_by for i in self.tasks}
+        sorter, free, order = TopologicalSorter(blockers), list[tuple[int, str]](), list[str]()
+        sorter.prepare()
+        while sorter.is_active():
+            for task_id in sorter.get_ready():
+                heappush(free, (self.tasks[task_id], task_id))
+            order.append(heappop(free)[1])
+            sorter.done(order[-1])
+        return order[::-1]
 
     def _read_graph(self) -> None:
         unfinished: set[str] = set()
