@@ -44,7 +44,7 @@ class PlanRemoval:
             )
 
     def _dependents_first(self) -> list[str]:
-        """And otherwise the newest first, so that a batch's rows lie on few of the store's pages."""
+        """Otherwise the newest first, so that a batch's rows lie on few of the store's pages."""
         blockers = {i: self.tasks.keys() & self._links[i].blocked_by for i in self.tasks}
         sorter, free, order = TopologicalSorter(blockers), list[tuple[int, str]](), list[str]()
         sorter.prepare()
