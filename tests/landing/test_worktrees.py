@@ -154,9 +154,10 @@ def test_a_failed_setup_is_retried_on_the_mended_base_and_its_files_do_not_land(
 
 def test_what_a_command_builds_is_kept_though_git_ignores_it(project):
     project.commit(**{".gitignore": "dist\ndeps\n"})
-    project.plan(build={"command": "mkdir dist; echo app >dist/app"}, test={"command": "ls deps"})
+    test = {"command": "ls deps", "verify": "mkdir dist; echo >dist/report"}
+    project.plan(build={"command": "mkdir dist; echo app >dist/app"}, test=test)
 
-    text = project.text("--setup", "mkdir deps; echo >deps/lib; sleep 0.02")
+    text = project.text("--setup", "mkdir deps; echo >deps/lib")
 
     (kept,) = project.worktrees()
     assert (kept / "dist/app").read_text() == "app\n"
@@ -166,17 +167,22 @@ def test_what_a_command_builds_is_kept_though_git_ignores_it(project):
     assert "kept" not in project.text()
 
 
-def test_an_ignored_file_that_an_agent_wrote_is_saved_but_not_its_bulk(project):
-    project.commit(**{".gitignore": "lib\ndeps\n*.log\n"})
-    bulk = f"mkdir deps; for n in {' '.join(map(str, range(201)))}; do echo >deps/$n; done"
-    project.plan(a=works(f"mkdir lib new; echo code >lib/x; echo >new/y.log; {bulk}"))
+def test_all_that_an_agent_wrote_and_git_ignores_is_saved_and_nothing_that_a_tool_made(project):
+    project.commit(**{".gitignore": "out\ndeps\nbuild\ntarget\n*.log\n", "my_cache/code": ""})
+    data = f"mkdir out; for n in {' '.join(map(str, range(500)))}; do echo $n >out/$n; done"
+    tagged = "mkdir target; echo >target/CACHEDIR.TAG; echo >target/app"
+    venv = "mkdir -p env/lib; echo '*' >env/.gitignore; echo >env/pyvenv.cfg; echo >env/lib/x"
+    rest = "echo >my_cache/y.log; echo mine >>deps/patched; echo >lock.lock"
+    check = "mkdir build; echo >build/app; echo checked >>out/7"
+    project.plan(a={"script": works(f"{data}; {tagged}; {venv}; {rest}"), "verify": check})
 
-    project.run()
+    # The lock file has it run a second time, after the agent.
+    project.run("--setup", "mkdir -p deps; echo >deps/$$; echo >>deps/patched")
 
     (shelf,) = project.root.glob(".agent_tutorial/ignored/*")
     saved = {str(path.relative_to(shelf)) for path in shelf.rglob("*") if path.is_file()}
-    assert saved == {"lib/x", "new/y.log"}
-    assert (shelf / "lib/x").read_text() == "code\n"
+    assert saved == {"my_cache/y.log", "deps/patched", *(f"out/{n}" for n in range(500))}
+    assert (shelf / "out/7").read_text() == "7\nchecked\n"
     assert project.worktrees() == []
 
 

@@ -26,7 +26,7 @@ folders        copying, measuring and removing folders
 spares         in a large repository, the files of finished worktrees, for the next
 work           its one commit, and its conflicts
 setup          the plan's `setup`; submodules: what git does not do for them
-cleanup        removing it, and saving what git ignores
+cleanup        removing it, and saving what git ignores; untracked: whose those files are
 git            running git, and syncing what it wrote
 
 For people

@@ -1,25 +1,16 @@
 """Removing a task's worktree once its work has landed, without losing what did not land."""
 
 import os
-import re
 import shutil
-from collections.abc import Iterator
-from itertools import chain, islice
 from pathlib import Path
 
-from outlive.landing import changes
-from outlive.landing.git import listed
+from outlive.landing import changes, untracked
 from outlive.landing.work import is_untouched
 from outlive.landing.worktree import Worktree
+from outlive.store import disk
 from outlive.store.records.landing import Finished
 
 SAVED = "ignored"  # the workspace's folder for ignored files that agents wrote
-
-_MOST_FILES = 200  # past this, a folder is a tool's output, and every task's would fill the disk
-_CACHE = re.compile(
-    r"__pycache__|.*\.py[co]|\.?.*_cache|\..*cache|.*\.egg-info|.*\.tsbuildinfo|node_modules"
-    r"|\.(hypothesis|tox|nox|venv|gradle|turbo|DS_Store)"
-)
 
 
 def remove_if_landed(worktree: Worktree, finished: Finished, *, keep_products: bool) -> None:
@@ -29,33 +20,31 @@ def remove_if_landed(worktree: Worktree, finished: Finished, *, keep_products: b
         if worktree.state.has("disposable"):
             worktree.remove()
         return
-    head, changed, ignored = _status(worktree)
+    head, changed = _status(worktree)
     if changed or not _has_landed(worktree, head, finished):
         worktree.job.note(f"{worktree.path} is kept: not all that is in it has landed")
         return
-    since = worktree.state.path("used").stat().st_ctime_ns if worktree.state.has("used") else 0
-    written = {entry: _written_since(worktree.path, entry, since) for entry in ignored}
-    if not keep_products:
-        _save(worktree, written)
-    elif product := next(chain.from_iterable(written.values()), None):
-        worktree.job.note(f"{worktree.path} is kept for what git ignores, such as {product!r}")
+    own = untracked.workers_own(worktree)
+    if own and keep_products:
+        worktree.job.note(f"{worktree.path} is kept for what git ignores, such as {own[0]!r}")
         return
+    if own:
+        _save(worktree, own)
     worktree.remove()
 
 
-def _status(worktree: Worktree) -> tuple[str, bool, list[str]]:
-    """HEAD, whether anything is uncommitted, and the ignored files and folders."""
+def _status(worktree: Worktree) -> tuple[str, bool]:
+    """HEAD, and whether anything is uncommitted."""
     how = ("--porcelain=v2", "-z", "--branch", "--no-renames", "--ignore-submodules=none")
-    lines = worktree.git.names("status", *how, "--untracked-files=normal", "--ignored=matching")
+    lines = worktree.git.names("status", *how, "--untracked-files=normal")
 
     def is_change(line: str) -> bool:
         if not line.startswith("1 .M "):
-            return line[0] not in "#!"
+            return line[0] != "#"
         *_, blob, path = line.split(" ", 8)
         return not is_untouched(Path(worktree.path, path), blob)
 
-    ignored = [line[2:] for line in lines if line[0] == "!"]
-    return lines[0].split()[-1], any(map(is_change, lines)), ignored
+    return lines[0].split()[-1], any(map(is_change, lines))
 
 
 def _has_landed(worktree: Worktree, head: str, finished: Finished) -> bool:
@@ -69,29 +58,10 @@ def _has_landed(worktree: Worktree, head: str, finished: Finished) -> bool:
     return all(changes.SUBMODULE not in (edit.old_mode, edit.new_mode) for edit in landed)
 
 
-def _written_since(root: str, entry: str, since_ns: int) -> Iterator[str]:
-    """The files of an ignored entry that are that new, and are in no cache."""
-
-    def walk(path: Path) -> Iterator[str]:
-        if _CACHE.fullmatch(path.name):
-            return
-        if path.is_dir() and not path.is_symlink():
-            for inner in path.iterdir():
-                yield from walk(inner)
-        elif path.lstat().st_ctime_ns >= since_ns:
-            yield str(path.relative_to(root))
-
-    return walk(Path(root, entry))
-
-
-def _save(worktree: Worktree, written: dict[str, Iterator[str]]) -> None:
+def _save(worktree: Worktree, names: list[str]) -> None:
     shelf = Path(worktree.repository.workspace.path(SAVED, worktree.name))
-    found = {entry: list(islice(files, _MOST_FILES + 1)) for entry, files in written.items()}
-    if bulk := [entry for entry, names in found.items() if len(names) > _MOST_FILES]:
-        worktree.job.note(f"git ignores {listed(bulk)}, with too many new files to save")
-    saved = [name for entry, names in found.items() if entry not in bulk for name in names]
-    for name in saved:
+    for name in names:
         (shelf / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(os.path.join(worktree.path, name), shelf / name)
-    if saved:
-        worktree.job.note(f"files that git ignores, such as {saved[0]!r}, are now in {shelf}")
+    disk.sync_file_system(str(shelf))  # to another file system, a move is a copy
+    worktree.job.note(f"files that git ignores, such as {names[0]!r}, are now in {shelf}")

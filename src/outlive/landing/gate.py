@@ -8,7 +8,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from outlive.attempt import Attempt, Ended
-from outlive.landing import changes, rules, setup, work
+from outlive.landing import changes, rules, setup, untracked, work
 from outlive.landing.git import listed
 from outlive.landing.opening import Landing
 from outlive.landing.progress import Progress
@@ -119,8 +119,10 @@ class Gate:
     def _verify(self, done: Work, command: str) -> None:
         worktree, checks = self._worktree, self._landing.checks
         with work.kept_as_it_is(worktree, done):
-            failure = setup.set_up(worktree, checks)
-            if failure := failure or checks.run(worktree.job, "verify", command, worktree.folder):
+            if not (failure := setup.set_up(worktree, checks)):
+                with untracked.tool_inside(worktree):
+                    failure = checks.run(worktree.job, "verify", command, worktree.folder)
+            if failure:
                 raise Ended(failure)
 
     def _review(self, done: Work) -> None:

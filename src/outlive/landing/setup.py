@@ -6,7 +6,7 @@ from binascii import crc32
 from contextlib import suppress
 from pathlib import Path
 
-from outlive.landing import submodules
+from outlive.landing import submodules, untracked
 from outlive.landing.checks import Checks
 from outlive.landing.protection import MAKEFILES, files_run_by
 from outlive.landing.worktree import Worktree
@@ -53,20 +53,21 @@ def set_up(worktree: Worktree, checks: Checks) -> Outcome | None:
     if checks.setup is None or not is_due(worktree, checks.setup):
         return None
     git, state = worktree.git, worktree.state
-    untracked, changed = ("ls-files", "-z", "--others", "--exclude-standard"), ("diff", "-z")
+    unignored, changed = ("ls-files", "-z", "--others", "--exclude-standard"), ("diff", "-z")
     # Before the first setup there is nothing, so whatever a failed one left is setup's too.
-    earlier = set(git.names(*untracked)) if state.has("used") else set()
+    earlier = set(git.names(*unignored)) if state.has("used") else set()
     edited = set(git.names(*changed, "--name-only")) if state.has("used") else set()
-    failure = checks.run(worktree.job, "setup", checks.setup, worktree.folder)
+    with untracked.tool_inside(worktree):
+        failure = checks.run(worktree.job, "setup", checks.setup, worktree.folder)
     if failure and not state.has("used"):
         return failure
     # As a lock file that an installer rewrites. Each task would land it, and they conflict.
     if churn := sorted(set(git.names(*changed, "--name-only", "--ignore-submodules")) - edited):
         worktree.job.note(f"undoing what setup did to tracked files, such as {churn[0]!r}")
         git("checkout-index", "--force", "-z", "--stdin", stdin="\0".join(churn))
-    made = set(git.names(*untracked)) - earlier
+    made = set(git.names(*unignored)) - earlier
     if len(made) > _MOST_IGNORED and not earlier:
-        made = set(git.names(*untracked, "--directory"))
+        made = set(git.names(*unignored, "--directory"))
     lines = ("/" + re.sub(r"([\\*?\[ ])", r"\\\1", name).replace("\n", "?") for name in made)
     if filled := submodules.filled(git):
         state.put("filled", filled)

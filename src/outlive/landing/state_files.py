@@ -8,6 +8,7 @@ NAME.left         the commit in which they were left
 NAME.setup        the commit that setup last ran on, and a checksum of its command
 NAME.ignore       what setup left behind, which is not to be committed
 NAME.made         in the queue's worktree: what setup left behind, which is not to be cleaned away
+NAME.by_tools     the untracked files that setup or a check wrote, each with its time and size
 NAME.filled       setup put files in the folders of these submodules
 NAME.used         a worker has been in it, since the time of this file
 NAME.stash        the user's stash as an agent found it
@@ -31,6 +32,7 @@ Name = Literal[
     "setup",
     "ignore",
     "made",
+    "by_tools",
     "filled",
     "used",
     "stash",

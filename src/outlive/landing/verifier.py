@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import DecodeError, json
 from msgspec.structs import replace
 
-from outlive.landing import setup, submodules
+from outlive.landing import setup, submodules, untracked
 from outlive.landing.checks import Checks
 from outlive.landing.folders import remove_tree
 from outlive.landing.repository import Repository, slug
@@ -91,7 +91,9 @@ class Verifier:
         if failure := self._checks.run(worktree.job, "setup", command, worktree.folder):
             return failure
         worktree.git("checkout", "--quiet", "--force", "--detach", commit)
-        state.put("made", [name for name in _untracked(worktree) if "__pycache__" not in name])
+        state.put(
+            "made", [name for name in untracked.entries(worktree) if "__pycache__" not in name]
+        )
         setup.mark_done(worktree, command)
         return None
 
@@ -108,10 +110,6 @@ class Verifier:
 
 def _clean(worktree: Worktree, keep: set[str]) -> None:
     """Ignored or not, what an earlier check wrote must not help a later one to pass."""
-    for name in _untracked(worktree):
+    for name in untracked.entries(worktree):
         if name not in keep and not any(f"{folder}/" in keep for folder in Path(name).parents):
             remove_tree(Path(worktree.path, name))
-
-
-def _untracked(worktree: Worktree) -> list[str]:
-    return worktree.git.names("ls-files", "-z", "--others", "--directory")
