@@ -8,6 +8,7 @@ import time
 import pytest
 
 from outlive import LeaseLost
+from outlive.graph import signals
 from outlive.model.errors import Later
 from support import wait_until
 from support.children import FORK
@@ -58,6 +59,18 @@ def test_ctrl_c_stops_workers_in_other_threads(live, children):
     child.signal(signal.SIGINT)
     child.hear()
     assert (live.counts()["done"], live.counts()["ready"]) == (2, 18)
+
+
+def test_ctrl_c_waits_for_a_main_thread_that_cannot_take_it_yet(children):
+    def main(child):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        heard = threading.Event()
+        with signals.on_interrupt.first(heard.set):
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # as inside a handler
+            os.kill(os.getpid(), signal.SIGINT)
+            return heard.wait(30), wait_until(signal.sigpending)
+
+    assert children.fork(main).hear() == (True, {signal.SIGINT})
 
 
 @pytest.mark.parametrize("in_thread", [False, True])

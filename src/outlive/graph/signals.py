@@ -8,8 +8,11 @@ import faulthandler
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+
+_SETTLE = 0.02
 
 
 class _Watch:
@@ -39,16 +42,21 @@ class _Watch:
                     self.stop()
 
     def stop(self) -> None:
-        pipe, self._pipe = self._pipe, None
-        if pipe is not None:
-            if signal.getsignal(self._number) == self._usual:  # else a handler has replaced ours
-                faulthandler.unregister(self._number)
+        if (pipe := self._unregister()) is not None:
             os.close(pipe)
+
+    def _unregister(self) -> int | None:
+        pipe, self._pipe = self._pipe, None
+        # A handler of the program's may have replaced ours.
+        if pipe is not None and signal.getsignal(self._number) == self._usual:
+            faulthandler.unregister(self._number)
+        return pipe
 
     def _start(self) -> None:
         heard, self._pipe = os.pipe()
         os.set_blocking(self._pipe, False)
         faulthandler.register(self._number, self._pipe, all_threads=False)
+        signal.siginterrupt(self._number, True)  # or a wait would resume unseen by Python
         threading.Thread(
             target=self._listen, args=[heard], name="outlive-signal", daemon=True
         ).start()
@@ -58,12 +66,27 @@ class _Watch:
             if not pipe.read(1):
                 return
             with self._mutex:
-                self.stop()  # so that a second signal does not wait for the actions
+                self._mute()  # so that a second signal does not wait for the actions
                 try:
                     for action in self._actions:
                         action()
                 finally:
-                    os.kill(os.getpid(), self._number)
+                    self._send_again()
+
+    def _mute(self) -> None:
+        """`faulthandler` may still be writing, so no other file may ever get the pipe's number."""
+        if (pipe := self._unregister()) is not None:
+            with suppress(OSError), open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), pipe, inheritable=False)
+
+    def _send_again(self) -> None:
+        if self._usual == signal.SIG_DFL:
+            os.kill(os.getpid(), self._number)
+        else:
+            # The first signal woke the main thread, and Python misses one that comes just as a
+            # wait resumes, or that another thread takes while `faulthandler` is still writing.
+            time.sleep(_SETTLE)
+            signal.pthread_kill(threading.main_thread().ident or 0, self._number)
 
 
 on_interrupt = _Watch(signal.SIGINT, signal.default_int_handler)
