@@ -7,13 +7,25 @@ import shutil
 from support import is_gone, wait_until
 from support.graphs import only
 from support.runs import UNTIL_GO, finish, one_store, outcomes, pids, shown, write_plan
+from support.taskfiles import TaskFiles
 
 
 @only("files", "sqlite")
 def test_a_run_whose_graph_is_deleted_does_not_claim_to_have_finished(cli, workspace):
     last = {"command": "true", "blocked_by": ["clean"]}
-    plan = write_plan(workspace, clean="rm -rf .agent_tutorial; sleep 600", last=last)
+    # The run stops `rm` as soon as it misses anything, and what it says depends on what is gone.
+    clean = "rm -rf .agent_tutorial/holders .agent_tutorial; sleep 600"
+    plan = write_plan(workspace, clean=clean, last=last)
     assert "was deleted or moved during the run" in cli.error("run", plan)["message"]
+
+
+@one_store
+def test_a_run_whose_ledger_is_deleted_does_not_claim_to_have_finished(cli, live, workspace):
+    run = cli.start("run", write_plan(workspace, a="echo $$ > pid; exec sleep 600"))
+    pids(workspace / "pid")
+    with live.transaction():
+        TaskFiles(workspace).lose_ledger()
+    assert "the ledger was lost" in finish(run, status=1)
 
 
 @one_store

@@ -133,6 +133,7 @@ class Run:
             return
         try:
             supervisor.run(partial(self._open, site, routing), tick)
+            _refuse_lost_ledger(graph)  # the plan has no tasks then, which would pass for finished
             with suppress(*STORE_TROUBLE):
                 self._close()
         finally:
