@@ -335,12 +335,14 @@ class GuardedJob:
             if timeout:
                 self._spent = now - started
             # The root's end leaves the rest a moment, or after a request to stop, their grace.
-            if tree.code is not None and not cause and kill_at is None:
-                if not (drains and anyone_left and tree.code == 0 and tree.is_draining()):
+            # A filter that had yet to start at the first look is found as that moment ends.
+            if tree.code is not None and not cause and (kill_at is None or now >= kill_at):
+                if drains and anyone_left and tree.code == 0 and tree.is_draining():
+                    if not has_told:
+                        self.log.write(b"outlive: waiting for a process that reads what it wrote\n")
+                    kill_at, has_told = None, True
+                elif kill_at is None:
                     kill_at = now + (min(straggle, self._grace) if tree.ended_well else 0)
-                elif not has_told:
-                    self.log.write(b"outlive: waiting for a process that reads what it wrote\n")
-                    has_told = True
             killed = self._order == "killed"
             if not anyone_left or (kill_at is not None and (killed or now >= kill_at)):
                 return cause
