@@ -144,7 +144,7 @@ def test_one_child_of_many_wakes_its_branch_though_the_rest_never_end(app):
     async def child(ctx, n: int) -> int:
         if n:
             await ctx.sleep(3600)
-        await until(lambda: outcomes(app) == ["waiting"])
+        await until(lambda: outcomes(app)[0] == "waiting")
         return n
 
     @app.task

@@ -122,9 +122,12 @@ def test_a_lock_that_is_not_had_in_time_is_an_error(live, workspace, monkeypatch
         assert len(other.list()) == 1
 
 
-def test_a_frozen_backend_does_not_hang_its_client(live, monkeypatch):
+def test_a_frozen_backend_does_not_hang_its_client(live, cluster, monkeypatch):
     live.create("first")
     frozen = backend(live)
+    # Its COMMIT was not waited for, and in the midst of one it holds locks that all backends need.
+    doing = f"SELECT state, wait_event FROM pg_stat_activity WHERE pid = {frozen}"
+    wait_until(lambda: cluster.sql(doing) == [("idle", "ClientRead")])
     os.kill(frozen, signal.SIGSTOP)
     try:
         monkeypatch.setattr(wire, "SILENCE", 1.0)

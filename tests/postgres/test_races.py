@@ -113,13 +113,16 @@ def test_a_claim_does_not_queue_behind_another(graph, race):
 
 def test_a_deadlock_is_run_again(graph, cluster, store, other):
     one, two = graph.create("one").id, graph.create("two").id
-    runs = []
+    runs, rivals_work = [], []
 
     def claim_both(tx):
+        for pending in rivals_work:  # or a slow rival could lose the row a second time
+            pending.result()
         runs.append(tx.ledger.db.run("SET LOCAL deadlock_timeout = 10"))
         graph.claim(two, "ann")
         if len(runs) == 1:
-            other.submit(rival.execute, "SELECT 1 FROM states WHERE seq = 2 FOR UPDATE; COMMIT")
+            sql = "SELECT 1 FROM states WHERE seq = 2 FOR UPDATE; COMMIT"
+            rivals_work.append(other.submit(rival.execute, sql))
             wait_until(lambda: is_blocked(cluster))
         graph.claim(one, "ann")
 

@@ -13,7 +13,7 @@ from support.runs import words, write_plan
 # The real command, which notes each wait in a file. Its timers never fire, so only hops count.
 COUNTING = """
 from outlive.cli import main
-from outlive.run import rescuer
+from outlive.run import rescuer, supervisor
 from outlive.store.postgres.wire import Wire
 
 def trip(*args, trip=Wire.trip, **options):
@@ -22,6 +22,7 @@ def trip(*args, trip=Wire.trip, **options):
     return trip(*args, **options)
 
 Wire.trip, rescuer.LONGEST_WAIT = trip, 600
+supervisor.Periodic = lambda _, chore, usual=supervisor.Periodic: usual(600, chore)
 main()
 """
 

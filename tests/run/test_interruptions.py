@@ -32,7 +32,8 @@ def test_a_watching_run_ends_when_its_graph_has_moved(cli, workspace):
 
 @one_store
 def test_the_steps_of_an_attempt_share_its_timeout(cli, live, workspace):
-    task = {"command": "sleep 0.4", "verify": "sleep 0.4", "timeout": 0.6}
+    looked = "head -c 1000000 /dev/zero"  # it ends only once a guardian, however slow, has looked
+    task = {"command": f"{looked}; sleep 0.4", "verify": f"sleep 0.4; {looked}", "timeout": 0.6}
     cli("run", write_plan(workspace, a=task), "--max-restarts", 0, status=1)
     assert outcomes(live, "a") == ["timeout"]
 

@@ -1,4 +1,5 @@
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -43,11 +44,16 @@ def test_adopt_refuses_a_duplicate_a_missing_dependency_and_anything_during_shut
         orchestrator.adopt("c", Part())
 
 
-def test_one_that_does_not_stop_is_named_and_the_rest_still_stop():
+def test_one_that_does_not_stop_is_named_and_the_rest_still_stop(clock, monkeypatch):
+    def join(thread, timeout, join=threading.Thread.join):
+        return clock.advance(timeout) if thread.name == "deaf" else join(thread, timeout)
+
+    monkeypatch.setattr("outlive.run.orchestrator.time", SimpleNamespace(monotonic=clock))
+    monkeypatch.setattr(threading.Thread, "join", join)
     orchestrator, first, deaf = Orchestrator(), Part(), Part(deaf=True)
     orchestrator.adopt("first", first)
     orchestrator.adopt("deaf", deaf)
-    assert orchestrator.shutdown(deadline=2) == ["deaf"]
+    assert orchestrator.shutdown(deadline=100) == ["deaf"]
     assert first.done.is_set()
     deaf.done.set()
 

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import os
-import signal
+import time
 import traceback
 
 import outlive
@@ -45,7 +45,7 @@ class Child:
         """In the child: say that it got here, and wait to be killed."""
         self.tell(value)
         while True:
-            signal.pause()
+            time.sleep(0.1)  # Python misses a signal that comes just before a wait, until it ends
 
     def signal(self, number):
         os.kill(self.pid, number)
