@@ -7,8 +7,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
+import outlive
+from outlive.run.assembly import Request, Run
 from support import is_gone, wait_until
-from support.runs import UNTIL_GO, finish, one_store, outcomes, pids, shown, write_plan
+from support.runs import UNTIL_GO, Deaf, finish, one_store, outcomes, pids, shown, write_plan
 
 ASKS = 'outlive ask "Which colour?" > colour'
 
@@ -47,6 +49,25 @@ def test_a_detached_run_waits_for_an_answer_and_tells_of_each_step(cli, live, wo
     wait_until(lambda: is_gone(pid) and len(events()) == 3)
     assert (workspace / "colour").read_text() == "green\n"
     assert sorted(each["event"] for each in events()) == ["ended", "held", "question"]
+
+
+@one_store
+def test_an_answer_that_comes_just_as_the_run_finds_nothing_to_do_is_not_missed(
+    live, workspace, monkeypatch
+):
+    live.create("go", key="go", approve=True)
+    live.create("a", key="a", command="true", blocked_by=[live.resolve("go")])
+    stays, answers = Run._stays, ["yes"]
+
+    def answer_first(run):
+        while answers:
+            other.answer("go", answers.pop())
+        return stays(run)
+
+    monkeypatch.setattr(Run, "_stays", answer_first)
+    with outlive.open(workspace) as other:
+        Run(live, Request(str(workspace), await_answers=True), Deaf()).execute()
+    assert outcomes(live, "a") == ["completed"]
 
 
 @one_store

@@ -123,7 +123,11 @@ class Scheduler:
             self._wait_for(obstacle)
         if not self._free_workers():
             return None, bool(self._pool.running)
-        outlook = self._graph.session.run("read", self._routing.outlook, bool(self._pool.running))
+        return self._graph.session.run("read", self._look_ahead, opening, obstacle)
+
+    def _look_ahead(self, tx: Tx, opening: bool, obstacle: str | None) -> tuple[float | None, bool]:
+        """In one snapshot, or an answer could leave it with neither a question nor a ready task."""
+        outlook = self._routing.outlook(tx, bool(self._pool.running))
         wait = None if outlook.wait is None or obstacle else max(outlook.wait, 0.002)
         more = outlook.wait is not None or outlook.expiry is not None or bool(self._pool.running)
         return wait, more or opening or bool(self._routing.unopened()) or self._stays()
