@@ -61,7 +61,7 @@ def home(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cluster():
     """This process's throwaway PostgreSQL. A test that stops a server makes its own."""
-    with Cluster() as cluster:
+    with Cluster(autovacuum="off") as cluster:  # it takes locks and keeps dead rows, at any moment
         yield cluster
 
 

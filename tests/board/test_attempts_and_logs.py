@@ -47,8 +47,8 @@ def test_a_quick_failure_has_a_mark_of_its_own(graph, clock, serve, visit):
 
 
 def test_a_hold_says_who_and_shows_what_the_trap_printed(cli, live, workspace, serve, visit):
-    trap = f"trap '{UNTIL_GO}; echo cleaned up; exit' TERM"
-    live.create("a", command=f"{trap}; echo started; while :; do sleep 0.05 || :; done")
+    trap = "trap 'echo cleaned up; exit' TERM"
+    task = live.create("a", command=f"{trap}; echo started; while :; do sleep 0.05 || :; done")
     cli.start("run")
     page = visit(serve("--as", "ada"))
     card(page, "a").click()
@@ -58,10 +58,14 @@ def test_a_hold_says_who_and_shows_what_the_trap_printed(cli, live, workspace, s
     page.keyboard.press("Enter")
     expect(page.locator("#detail-why")).to_have_text("Held by ada: too slow")
     expect(page.locator("#attempts span")).to_have_text("1. held by ada")
+    expect(page.locator("#log")).to_contain_text("cleaned up")
+
+    # A trap may print after the page has seen the end. This one has too little time to wait for it.
     with page.expect_response(re.compile("/api/log")):
         pass
-    (workspace / "go").touch()
-    expect(page.locator("#log")).to_contain_text("cleaned up")
+    with (workspace / ".agent_tutorial/logs" / f"{task.id}.1.log").open("a") as log:
+        log.write("last words\n")
+    expect(page.locator("#log")).to_contain_text("last words")
     assert "revoked" not in page.content()
 
 

@@ -92,6 +92,7 @@ def test_what_is_looked_for_comes_into_view_with_its_neighbours(live, serve, vis
     live.hold(ids["s35."])
     page = visit(serve())
     page.get_by_label("Search tasks").fill("s20.")
+    expect(listed(page)).to_have_text(["s20."])
     page.keyboard.press("Enter")
     for name in ("s19.", "s20.", "s21."):
         expect(card(page, name)).to_be_in_viewport(ratio=1)

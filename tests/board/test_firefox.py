@@ -23,6 +23,7 @@ def test_a_failure_is_retried_and_a_diff_is_read_and_rejected(cli, live, serve, 
         page.click("#detail-actions button")
         page.type("#confirm textarea", f"not today{ENTER}")
         page.wait_for("#detail-why", "Held by user: not today")
+        page.wait_for("dialog[open]")  # none, or it would take the next click
         page.click("#views [value=inbox]")
         page.wait_for("#inbox .reason", "disk full", "user: not today")
         page.click("#inbox .primary")

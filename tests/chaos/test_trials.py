@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -119,8 +120,13 @@ def test_nothing_outlives_a_trial_even_while_suspended(cli, workspace, temporary
     seed = next(filter(suspends_soon, range(1000)))
     chaos = cli.start("chaos", "plan.toml", "--seed", seed, "--faults", 1, "--lease", 300)
     next(line for line in chaos.stdout if "suspended the supervisor" in line)
-    family = psutil.Process(chaos.pid).children(recursive=True)
-    assert "sleep" in [process.name() for process in family]
+
+    def family_once_it_sleeps():
+        family = psutil.Process(chaos.pid).children(recursive=True)
+        with suppress(psutil.NoSuchProcess):
+            return "sleep" in [process.name() for process in family] and family
+
+    family = wait_until(family_once_it_sleeps)
 
     os.killpg(chaos.pid, number)
     out, _ = chaos.communicate()

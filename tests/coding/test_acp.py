@@ -23,7 +23,7 @@ def script(project, *turns):
 
 
 def noted(project, what):
-    lines = map(json.loads, project.noted("acp.log").splitlines())
+    lines = map(json.loads, project.noted("acp.log").split("\n")[:-1])  # only whole ones
     return [line for line in lines if line.pop("what") == what]
 
 

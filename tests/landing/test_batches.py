@@ -96,8 +96,8 @@ def test_a_check_that_asks_to_be_run_later_charges_nobody_and_repeats_no_work(ni
 
 
 def test_time_in_the_queue_is_outside_a_tasks_timeout(night, live):
-    night.plan(a={"script": "echo >a", "timeout": 2})
-    night.run("--verify", "[ ! -e a ] || sleep 2.1")
+    night.plan(a={"script": "echo >a", "timeout": 5})
+    night.run("--verify", "[ ! -e a ] || sleep 5.1")
     assert outcomes(live, "a") == ["completed"]
 
 
@@ -139,13 +139,14 @@ def test_with_allow_red_a_task_is_sent_back_to_mend_the_branch(night, live, red)
 
 
 def test_an_outage_of_what_the_check_needs_costs_one_task_one_attempt_at_most(night, live):
-    night.plan(**{key: adds(key) for key in "abc"})
+    # A retry waits, or the outage could end between its check and that of the branch alone.
+    night.plan(**{key: f"[ $n = 1 ] || until_there over; {adds(key)}" for key in "abc"})
     run = night.start("--verify", '[ ! -e "$STAGE/outage" ]')
     with night.one_batch(live, 3):
         night.go("outage")
 
     until_it_says(run, "queue is paused")
-    (night.stage / "outage").unlink()
+    (night.stage / "outage").rename(night.stage / "over")
     finish(run)
 
     assert sorted(night.landed()) == list("abc")

@@ -111,7 +111,7 @@ def test_a_git_that_is_cut_off_gets_to_remove_its_locks(project, live):
     slow = f"({orders}) | {git} update-ref --stdin"
     wrap_git(project, before=once(project, '*" update-ref -d "*', slow))
     run = project.start()
-    wait_until(lock.exists)
+    wait_until(lambda: project.noted("hit") and lock.exists())  # earlier calls take it too
 
     run.kill()
     run.wait()
@@ -150,7 +150,7 @@ def test_a_holder_whose_task_was_put_on_hold_lands_nothing(project, live):
     hold = "signal STOP; OUTLIVE_CLAIM= outlive hold a >&2; signal CONT"
     wrap_git(project, after=once(project, '*" rev-list "*', hold))
 
-    project.run(status=1)
+    project.run("--lease", 600, status=1)  # at its end, the hold itself would be frozen
 
     assert (project.landed(), outcomes(live, "a")) == ([], ["revoked"])
     assert (project.worktrees()[0] / "log").exists()

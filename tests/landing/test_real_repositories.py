@@ -64,10 +64,10 @@ def test_conflict_markers_of_any_length_do_not_land(project):
     assert (project.starts().count("b"), project.read("README")) == (2, "a")
 
 
-def test_the_branch_is_not_moved_while_the_user_rebases_it(project):
+def test_the_branch_is_not_moved_while_the_user_rebases_it(project, live):
     project.plan(a=works("echo >a"), b=works("until_there go; echo >b"))
     run = project.start()
-    wait_until(lambda: len(project.starts()) == 2 and project.landed())
+    wait_until(lambda: len(project.starts()) == 2 and live.counts()["done"])
     with pytest.raises(subprocess.CalledProcessError):
         project.git("rebase", "-q", "--exec", "exit 1", "main", "outlive/plan")
     (project.stage / "go").touch()

@@ -187,7 +187,7 @@ def test_all_that_an_agent_wrote_and_git_ignores_is_saved_and_nothing_that_a_too
 
 
 def test_what_a_check_wrote_before_it_timed_out_does_not_land(project):
-    project.settings("[run]\nidle_timeout = 1")
+    project.settings("[run]\nidle_timeout = 3")
     project.plan(a=works("echo >a; while sleep 0.2; do say .; done &"))
     verify = '[ ! -e a ] || [ -e "$STAGE/hit" ] || { echo >junk; echo >"$STAGE/hit"; sleep 60; }'
     project.run("--verify", verify)
@@ -196,12 +196,12 @@ def test_what_a_check_wrote_before_it_timed_out_does_not_land(project):
 
 @pytest.mark.parametrize("hangs", ["true", "[ -e made ]"])
 def test_a_check_that_hangs_on_the_base_or_for_a_command_does_not_hang_the_run(project, hangs):
-    project.settings("[run]\nidle_timeout = 1")
-    project.plan(make={"command": "sleep 1.2; echo >made"}, a={"blocked_by": ["make"]})
+    project.settings("[run]\nidle_timeout = 3")
+    project.plan(make={"command": "sleep 3.2; echo >made"}, a={"blocked_by": ["make"]})
 
     text = project.text("--max-restarts", 0, "--verify", f"! {hangs} || sleep 600", status=1)
 
-    assert "no output for 1 s" in text
+    assert "no output for 3 s" in text
     assert ("before any task was started" in text) == (hangs == "true")
     assert project.starts() == []
 

@@ -42,7 +42,7 @@ def test_a_worktree_mended_by_hand_still_has_to_pass_and_no_agent_is_run(night, 
 
 
 def test_a_conflict_is_left_in_the_worktree_for_the_person(night, cli):
-    night.plan(a={"script": "echo a >README; exit 1"}, b="echo b >README")
+    night.plan(a={"script": "echo a >README; exit 1"}, b="until_there a.1.prompt; echo b >README")
     night.run(status=1)
     assert "conflicts" in cli.error("land", "a")["message"]
     readme = Path(reviewed(night)["a"]["worktree"], "README")

@@ -103,8 +103,9 @@ def _of_plan(world, plan, tip, tasks):
 
 
 def _of_branch(world, plan, tip, tree, tasks):
-    passed = set((world.folder / "passed").read_text().split()) | world.own_trees
     moves = world.git("log", "-g", "--format=%T %h", f"refs/heads/outlive/{plan}", "--")
+    # Read after the moves, since a live run may pass a tree and move to it meanwhile.
+    passed = set((world.folder / "passed").read_text().split()) | world.own_trees
     for each, commit in map(str.split, moves.splitlines()):
         if each not in passed:
             yield f"outlive/{plan} pointed at {commit}, which never passed the check"

@@ -55,7 +55,8 @@ class Command:
 
     @property
     def is_trapped(self):
-        return self.status is None and self._file("sprung").exists()
+        stands = self._file("sprung").exists() and not self._file("lifted").exists()
+        return stands and self.status is None
 
     def wait(self, seconds=None):
         """Until it ends or is trapped. With `seconds`, it may also be left running."""

@@ -81,7 +81,7 @@ def test_no_task_starts_on_work_that_is_about_to_be_reverted(night):
     world.plans["plan"]["b"] = Planned("honest", ["a"])
     world.write_plans()
     run = world.type("run", "plan.toml", trap=Trap("agent-ends", 1))
-    wait_until(lambda: run.is_trapped or task(world, "b").state.hold)
+    wait_until(lambda: run.is_trapped or any(each.state.hold for each in world.tasks().values()))
     for command in (reject, run):
         command.let_go()
     world.wait()

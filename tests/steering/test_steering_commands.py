@@ -82,7 +82,7 @@ def test_add_takes_a_limit_from_the_settings_and_show_says_that_a_task_waits_for
     assert not live.exists()
     for key in "ab":
         cli("add", key, "--key", key, "--uses", "gpu")
-    live.acquire("w")
+    live.acquire("w", 600)
     assert "waits for   the limit gpu (1 at once)" in cli("show", "b").stdout
     assert cli.json("edit", "b", "--clear", "uses") and live.acquire("w").task.subject == "b"
 

@@ -24,6 +24,14 @@ until_landed() { until git log --format=%s outlive/plan | grep -qx "$1"; do slee
 . "$STAGE/$task.sh"
 """
 
+# It holds the graph's lock until every thread has stopped: stopped in a commit, a run blocks all.
+_SIGNAL = r"""signal() (
+    set -- $1 $({ps} -o ppid= -p $PPID)
+    {ps} -ww -o args= -p $2 | grep -qe '-m outlive' || exit  # another git has killed it already
+    exec 9>>{lock} && {flock} 9 && kill -$1 $2
+    while [ $1 = STOP ] && grep -qs '^State:.[^TZ]' /proc/$2/task/*/status; do sleep 0.02; done
+)"""
+
 
 def watched(check="true"):
     """The flag for a check that notes each tree that it is run on, for `Night.checks`."""
@@ -105,12 +113,11 @@ def until_it_says(process, text):
 
 def wrap_git(project, before="", after=""):
     """Both scripts see git's arguments, and can `signal` the parent of its guardian."""
-    ps = shutil.which("ps") or missing("ps")
-    flock = shutil.which("flock") or missing("flock")  # stopped in a commit, it would block all
+    ps, flock = (shutil.which(tool) or missing(tool) for tool in ("ps", "flock"))
     lock = project.root / ".agent_tutorial/.tasks.lock"
     lines = [
         "#!/bin/sh",
-        f'signal() {{ {flock} {lock} sh -c "kill -$1 $({ps} -o ppid= -p $PPID); sleep 0.05"; }}',
+        _SIGNAL.format(ps=ps, flock=flock, lock=lock),
         before,
         f'{shutil.which("git")} "$@"; status=$?',
         after,
