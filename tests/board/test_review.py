@@ -126,6 +126,8 @@ def test_work_is_rejected_and_done_again(project, live, serve, visit):
     expect(page.locator("#review-items h3")).to_have_text(["Held1", "Done1", "Rejected2"])
     expect(item(page, "a").locator(".reason")).to_have_text("rejected by ada: too slow")
     assert project.files() == {"c", "check.sh", "test_old.py"}
+    expect(page.locator("#verdict")).to_have_text("3 of 4 done")
+    assert (live.counts()["done"], live.counts("plan")["done"]) == (3, 3)
 
     confirm(page, item(page, "waits"), "Redo what it needs", "Use a table")
     project.cli(*page.locator("#review-advice code").text_content().split()[1:])

@@ -21,6 +21,7 @@ def test_a_moved_base_is_merged_in_and_checked(night, cli):
     follow(night, SYNC)
     assert night.git("rev-parse", "outlive/plan^2") == night.git("rev-parse", "main")
     assert night.checks()[-1][::2] == ("pass", {"README", "a", "news"})
+    assert cli.json("status")["counts"]["done"] == 1
     assert "Fast-forward" in follow(night, offered(cli("status").stdout)[-1])
     assert offered(cli("status").stdout) == []
 
@@ -91,11 +92,15 @@ def test_the_merge_is_offered_from_wherever_the_user_is_and_only_until_it_is_don
     assert all(task["merged"] for task in reviewed(night).values())
 
 
-def test_a_later_round_is_reviewed_without_what_was_merged(night, cli):
+@pytest.mark.parametrize("how", ["--ff-only", "--squash"])
+def test_a_later_round_is_reviewed_without_what_was_merged(night, cli, how):
     night.plan(first="echo >a")
-    follow(night, offered(night.text())[-1])
-    night.plan(first="echo >a", second="echo >b")
     night.run()
+    night.git("merge", how, "outlive/plan")
+    if how == "--squash":
+        night.git("commit", "-m", "The night's work")
+    night.plan(first="echo >a", second="echo >b")
+    assert "\n1 commit on outlive/plan. To" in night.text()
     text = cli("review").stdout
     assert "second" in text and "first" not in text and "1 merged task" in text
     assert "first" not in cli("review", "--format", "markdown").stdout

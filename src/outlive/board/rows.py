@@ -26,6 +26,7 @@ class Traits(Struct, frozen=True, omit_defaults=True, gc=False):
     rejected: bool = False
     redoable: bool = False
     uses: tuple[str, ...] = ()  # limits
+    finished_chore: bool = False  # a `reject` or a `sync` that is over
 
 
 class TaskRow(Struct, frozen=True, array_like=True, gc=False):
@@ -63,6 +64,7 @@ def row_of(entry: Entry, event: int, seqs: Mapping[str, int]) -> TaskRow:
         state.rejected,
         entry.phase == "done" and _redoable(entry.record),
         spec.uses,
+        entry.phase == "done" and spec.runner == "chore",
     )
     named = state.seq, spec.id, spec.name, spec.subject[:MAX_SUBJECT], spec.plan
     return TaskRow(

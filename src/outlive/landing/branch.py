@@ -214,7 +214,8 @@ def is_merged(git: Git, commit: str, into: str) -> bool:
 
 def commits_to_merge(folder: str, ref: str, into: str) -> int:
     """None are left of a branch that is gone, or that was squashed or picked whole."""
-    count = int(read_git(folder, "rev-list", "--count", f"{into}..{ref}", "--") or 0)
+    taken = [into, *restarts_in(folder, f"{into}..{ref}")]
+    count = int(read_git(folder, "rev-list", "--count", ref, "--not", *taken, "--") or 0)
     merged = count and read_git(folder, "merge-tree", "--write-tree", into, ref)
     return 0 if merged and merged == read_git(folder, "rev-parse", f"{into}^{{tree}}") else count
 

@@ -21,6 +21,7 @@ Payload = Literal["checkpoint", "result"]
 _encode = json.Encoder().encode
 _spec = json.Decoder(Spec).decode
 _state = json.Decoder(State).decode
+_CHORE_LANES = '["chore"%'
 _lane = json.Decoder(Lane).decode
 
 _RECORDS = "SELECT t.doc, s.doc FROM states s JOIN tasks t ON t.seq = s.seq"
@@ -96,10 +97,11 @@ class Ledger(History):
         return sorted(found, key=lambda r: (-r.spec.priority, r.state.seq))[:limit]
 
     def count(self, plan: str | None = None) -> dict[Stage, int]:
+        """A `reject` or a `sync` that is over was none of the plan's work, and is left out."""
+        sql = "SELECT stage, count(*) FROM states WHERE (stage <> 'done' OR lane NOT LIKE ?)"
         if plan is None:
-            return dict(self.db.rows("SELECT stage, count(*) FROM states GROUP BY stage"))
-        sql = "SELECT stage, count(*) FROM states WHERE plan = ? GROUP BY stage"
-        return dict(self.db.rows(sql, plan))
+            return dict(self.db.rows(f"{sql} GROUP BY stage", _CHORE_LANES))
+        return dict(self.db.rows(f"{sql} AND plan = ? GROUP BY stage", _CHORE_LANES, plan))
 
     def id_of_key(self, key: str) -> str | None:
         rows = self.db.rows("SELECT id FROM tasks WHERE key = ?", key)

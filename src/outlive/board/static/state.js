@@ -84,7 +84,7 @@ function takeTask(row) {
   if (!old) all.set(seq, task);
   // A plan's task with no subject of its own is known by its key, less the plan's name.
   const own = plan && subject.startsWith(`${plan}/`) ? subject.slice(plan.length + 1) : subject;
-  reshaped ||= old?.traits.sweep !== traits.sweep;
+  reshaped ||= old?.traits.sweep !== traits.sweep || traits.finished_chore;
   reshaped ||= old?.subject !== own || old.plan !== plan || `${old.blockedBy}` !== `${blockedBy}`;
   Object.assign(task, { id, name, subject: own, plan, blockedBy, phase, note, moment, epoch });
   Object.assign(task, { event, traits, texts: null });
@@ -140,7 +140,7 @@ function findLayers() {
   state.plans = [...new Set(tasks.map((task) => task.plan))].filter(Boolean);
   if (!state.plans.includes(state.plan)) state.plan = "";
   for (const task of tasks) {
-    task.inPlan = !state.plan || task.plan === state.plan;
+    task.inPlan = (!state.plan || task.plan === state.plan) && !task.traits.finished_chore;
     task.dependents = [];
     task.sweep = task.items = null;
     task.layer = task.waiting = 0;
