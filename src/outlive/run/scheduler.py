@@ -1,5 +1,6 @@
 """The loop of a run: report the attempts that ended and lease the next tasks, in one commit."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -188,8 +189,11 @@ class Scheduler:
             del self._free[0]
 
     def _judge(self, outcome: Outcome) -> Outcome:
+        # With the run's folder gone, every task would fail before the supervisor next looks.
+        if lost := outcome.kind in ("failed", "gave_up") and not os.path.isdir(self._settings.cwd):
+            self.wind_down(now=True)
         # Whatever stops a run (a shutdown, a service manager) often signals its agents as well.
-        if self.order is not None and outcome.kind == "crashed":
+        if lost or (self.order is not None and outcome.kind == "crashed"):
             return replace(outcome, kind=STOPPED.kind, reason=STOPPED.reason)
         return outcome
 

@@ -1,5 +1,6 @@
 """One run's components, started in order and stopped in reverse."""
 
+import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,6 +33,7 @@ class Supervisor:
         stays: Callable[[], bool],
     ) -> None:
         self._graph, self._site, self._routing, self._observer = graph, site, routing, observer
+        self._folder = settings.cwd
         self.asked_to_stop = False
         self.notifier = Notifier(graph, site, settings)
         self._strategies = StrategyStore(graph)
@@ -49,6 +51,7 @@ class Supervisor:
         self._site.remove_stale_files()
         rescuer = Rescuer(graph, self._site, self.pool, self._heartbeat)
         orchestrator = Orchestrator(on_death=self._routing.needs_opening.set)
+        lost: str | None = None
         try:
             orchestrator.adopt("heartbeat", self._heartbeat)
             orchestrator.adopt("feedback", Periodic(1.0, self._score))
@@ -62,7 +65,7 @@ class Supervisor:
                 for plan in self._routing.unopened() if scheduler.order is None else ():
                     open_plan(plan)
                     self.pool.wake()
-                if holders.has_lost_its_file():
+                if lost := lost or self._lost_folder():
                     scheduler.wind_down(now=True)
                 if scheduler.order:  # the scheduler itself may be waiting for the store
                     self.pool.cancel_all(scheduler.order)
@@ -73,12 +76,18 @@ class Supervisor:
             stuck = orchestrator.shutdown()
             if not stuck and not holders.has_lost_its_file():
                 self._sign_off()
-        if holders.has_lost_its_file():  # what is there now would pass for a finished run
-            raise TaskStorageError(f"{graph.workspace.path()} was deleted or moved during the run")
+        if lost := lost or self._lost_folder():  # an empty graph would pass for a finished run
+            raise TaskStorageError(f"{lost} was deleted or moved during the run")
         if stuck:
             self._observer.notice(f"these did not stop in time: {', '.join(stuck)}")
         if orchestrator.death is not None:
             raise orchestrator.death
+
+    def _lost_folder(self) -> str | None:
+        """The graph's, or the one that commands run in. No run can go on without both."""
+        if self._graph.session.holders.has_lost_its_file():
+            return self._graph.workspace.path()
+        return None if os.path.isdir(self._folder) else self._folder
 
     def _sign_off(self) -> None:
         with suppress(*STORE_TROUBLE):
