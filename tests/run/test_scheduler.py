@@ -8,6 +8,7 @@ import pytest
 
 from outlive.attempt import Attempt
 from outlive.evolution import DeterministicScorer, StrategyStore
+from outlive.graph import leases
 from outlive.graph.heartbeat import Heartbeat
 from outlive.model.state import Outcome
 from outlive.run.plan_settings import resolve
@@ -17,6 +18,7 @@ from outlive.run.routing import Routing, RunScope
 from outlive.run.scheduler import Scheduler
 from outlive.settings import RunSettings, Settings
 from support import wait_until
+from support.runs import one_store
 
 DONE = Outcome("completed")
 
@@ -116,6 +118,21 @@ def test_an_attempt_that_frees_its_worker_keeps_its_lease(graph, bench):
     run.next("first").free_worker()
     run.next("second")
     assert graph.show(first.id).phase == "running"
+
+
+@one_store
+def test_a_run_never_requeues_a_lease_that_it_has_only_just_taken(graph, clock, bench, monkeypatch):
+    keep, requeued = Heartbeat.keep, []
+
+    def keep_late(heartbeat, granted):
+        clock.advance(60)
+        requeued.extend(graph.session.run("write", leases.requeue, spare=heartbeat))
+        keep(heartbeat, granted)
+
+    monkeypatch.setattr(Heartbeat, "keep", keep_late)
+    add(graph, "first")
+    bench().next("first")
+    assert requeued == []
 
 
 def test_a_crash_while_the_run_stops_is_free(graph, bench):

@@ -30,12 +30,18 @@ class Heartbeat:
         self._stop = threading.Event()
         self._mutex = threading.Lock()
         self._leases: dict[int, Lease] = {}
+        self._expected: set[int] = set()
         self._last_beat = (time.monotonic(), session.clock())
         self._wary_until = 0.0
+
+    def expect(self, granted: Iterable[Lease]) -> None:
+        """Before the commit, as another thread may see these leases long before `keep` has them."""
+        self._expected = {lease.record.state.seq for lease in granted}
 
     def keep(self, granted: Iterable[Lease]) -> None:
         with self._mutex:
             self._leases.update((lease.record.state.seq, lease) for lease in granted)
+        self._expected = set()
 
     def drop(self, ended: Iterable[Lease]) -> None:
         with self._mutex:
@@ -45,7 +51,7 @@ class Heartbeat:
 
     def __contains__(self, seq: object) -> bool:
         """Whether this runtime is keeping a task's lease, and so must never requeue it."""
-        return seq in self._leases
+        return seq in self._expected or seq in self._leases
 
     def still_keeps(self, lease: Lease) -> bool:
         """Ask before starting on a lease that has waited its turn: it may have gone to another."""

@@ -165,6 +165,7 @@ class Scheduler:
         want = self._routing.want(tx)
         self._free = self._free_workers()
         turn = self._dispatcher.turn(tx, reports, want, len(self._free))
+        self._heartbeat.expect(lease for lease, _ in turn.granted)
         lost = [record.state.seq for record, _ in reports if record.state.seq not in turn.ended]
         states = [*turn.ended.values(), *(tx.ledger.states(lost) if lost else ())]
         return turn, {state.id: state for state in states}
