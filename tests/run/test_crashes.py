@@ -5,7 +5,17 @@ import psutil
 import pytest
 
 from support import is_gone, wait_until
-from support.runs import UNTIL_GO, finish, one_store, outcomes, pids, shown, words, write_plan
+from support.runs import (
+    UNTIL_GO,
+    finish,
+    one_store,
+    outcomes,
+    pids,
+    shown,
+    suspend_outside_a_transaction,
+    words,
+    write_plan,
+)
 
 # The first attempt saves a checkpoint and hangs, with a descendant in a session of its own.
 # A later one records what it was given, and which of the first one's processes were still alive.
@@ -121,13 +131,6 @@ def test_a_killed_guardian_is_a_crash_that_its_supervisor_survives(hung, live, w
     guardian_of(run).kill()
     finish(run)
     assert_resumed_alone(live, workspace, "crashed")
-
-
-def suspend_outside_a_transaction(run, live):
-    with live.transaction():
-        run.send_signal(signal.SIGSTOP)
-        threads = psutil.Process(run.pid).threads()
-        wait_until(lambda: all(psutil.Process(t.id).status() == "stopped" for t in threads))
 
 
 def test_a_stopped_supervisor_is_replaced_without_overlap_and_cannot_write(

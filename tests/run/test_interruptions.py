@@ -1,10 +1,15 @@
 import signal
 import time
 
-import psutil
-
-from support import wait_until
-from support.runs import UNTIL_GO, finish, one_store, outcomes, pids, write_plan
+from support.runs import (
+    UNTIL_GO,
+    finish,
+    one_store,
+    outcomes,
+    pids,
+    suspend_outside_a_transaction,
+    write_plan,
+)
 
 
 @one_store
@@ -12,9 +17,7 @@ def test_time_spent_frozen_is_not_taken_from_a_later_step(cli, live, workspace):
     task = {"command": f"echo $$ > pids; {UNTIL_GO}", "verify": "sleep 0.1", "timeout": 4}
     run = cli.start("run", write_plan(workspace, a=task), "--lease", 0.4)
     pids(workspace / "pids")
-    with live.transaction():  # so that it is not stopped with the lock in hand
-        run.send_signal(signal.SIGSTOP)
-        wait_until(lambda: psutil.Process(run.pid).status() == psutil.STATUS_STOPPED)
+    suspend_outside_a_transaction(run, live)
     time.sleep(task["timeout"])
     (workspace / "go").touch()
     run.send_signal(signal.SIGCONT)

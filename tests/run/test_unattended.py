@@ -1,7 +1,6 @@
 """A run that nobody watches: detached, stopped from elsewhere, and telling of what it needs."""
 
 import json
-import signal
 from contextlib import suppress
 
 import psutil
@@ -10,7 +9,17 @@ import pytest
 import outlive
 from outlive.run.assembly import Request, Run
 from support import is_gone, wait_until
-from support.runs import UNTIL_GO, Deaf, finish, one_store, outcomes, pids, shown, write_plan
+from support.runs import (
+    UNTIL_GO,
+    Deaf,
+    finish,
+    one_store,
+    outcomes,
+    pids,
+    shown,
+    suspend_outside_a_transaction,
+    write_plan,
+)
 
 ASKS = 'outlive ask "Which colour?" > colour'
 
@@ -105,9 +114,7 @@ def test_stop_ends_a_run_at_no_charge_and_waits_for_it(cli, live, workspace):
 def test_status_says_that_a_run_is_suspended(cli, live, workspace):
     run = cli.start("run", write_plan(workspace, a=UNTIL_GO))
     wait_until(lambda: cli.json("status")["runs"])
-    with live.transaction():  # or it might be stopped with the graph locked
-        run.send_signal(signal.SIGSTOP)
-        wait_until(lambda: psutil.Process(run.pid).status() == psutil.STATUS_STOPPED)
+    suspend_outside_a_transaction(run, live)
     answer = cli.json("status")
     assert (answer["state"], answer["runs"][0]["suspended"]) == ("stuck", True)
     assert f"kill -CONT {run.pid}" in answer["verdict"]

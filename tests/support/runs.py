@@ -1,6 +1,9 @@
 """Writing plans whose commands leave evidence, and reading it."""
 
 import json
+import signal
+
+import psutil
 
 from support import PATIENCE, wait_until
 from support.graphs import only
@@ -44,6 +47,14 @@ def finish(process, status=0):
     assert "Traceback" not in output, output
     assert process.returncode == status, output
     return output
+
+
+def suspend_outside_a_transaction(run, live):
+    """Any thread that has yet to stop could still take the graph's lock."""
+    with live.transaction():
+        run.send_signal(signal.SIGSTOP)
+        threads = psutil.Process(run.pid).threads()
+        wait_until(lambda: all(psutil.Process(t.id).status() == "stopped" for t in threads))
 
 
 class Deaf:
