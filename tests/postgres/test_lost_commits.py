@@ -50,11 +50,12 @@ def test_a_block_that_cannot_be_repeated_says_whether_it_was_committed(live, pro
     assert [task.subject for task in live.list()] == ["kept"]
 
 
-def test_a_commit_whose_fate_cannot_be_learnt_says_so(live, proxy, monkeypatch):
+def test_a_commit_whose_fate_cannot_be_learnt_says_so(live, proxy, monkeypatch, caplog):
     monkeypatch.setattr(postgres, "DOUBT", 0.2)
     proxy.faults, proxy.on_fault = iter(["answer"]), proxy.__exit__
     with refused("task_storage_error", "may or may not have taken effect"):
         live.create("unknown")
+    assert caplog.text.count("waiting for the store") == 1
 
 
 def test_a_worker_neither_loses_nor_doubles_work(live, proxy):

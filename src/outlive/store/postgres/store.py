@@ -206,7 +206,7 @@ class PostgresTaskStore:
                 if time.monotonic() >= deadline:
                     raise
                 if not warned:
-                    logging.getLogger("outlive").warning("waiting for the store: %s", error)
+                    _warn_of_waiting(error)
                 warned = True
             time.sleep(0.1)
 
@@ -264,19 +264,27 @@ class PostgresTaskStore:
             wire.ask(f'VACUUM (SKIP_LOCKED) "{self.address.schema}".states')
 
     def _took_effect(self, lost: PostgresConnection) -> bool:
-        deadline = time.monotonic() + DOUBT
-        while time.monotonic() < deadline:
-            with suppress(TaskStorageError):
+        deadline, warned = time.monotonic() + DOUBT, False
+        while not warned or time.monotonic() < deadline:
+            try:
                 db = self._take()
                 try:
                     return db.committed(lost)
                 finally:
                     db.wire.close()
+            except TaskStorageError as error:
+                if not warned:
+                    _warn_of_waiting(error)
+                warned = True
             time.sleep(0.1)
         raise TaskStorageError(
             f"lost the connection to {self.name} during a commit, which may or may not have taken "
             "effect; look at the graph when the server is back"
         )
+
+
+def _warn_of_waiting(error: TaskStorageError) -> None:
+    logging.getLogger("outlive").warning("waiting for the store: %s", error)
 
 
 def _damage(ledger: Ledger) -> list[str]:
