@@ -20,7 +20,7 @@ import outlive
 from outlive.evolution import StrategyStore, Trials, odds
 from outlive.evolution.attribution import with_results
 from outlive.evolution.evidence import strategy_id
-from outlive.store.records.evolution import Draw, Sample, Subject, Trial
+from outlive.store.records.evolution import Draw, Sample, StrategyTrial, Subject
 
 AT_ONCE = 8
 TASKS = 1000
@@ -51,13 +51,13 @@ def throw(throws, params):
 class Run(NamedTuple):
     used: list  # each task's params
     winner: str | None
-    trial: Trial
+    trial: StrategyTrial
 
 
 def simulate(seed, strategies=None, tasks=TASKS, worth=None):
     """With no strategies, it evolves."""
     factors, base = ({"strategy": [*strategies]}, None) if strategies else (EFFECTS, {})
-    trial, used, throws = Trial(1, factors, seed, base, worth), [], dice(seed)
+    trial, used, throws = StrategyTrial(1, factors, seed, base, worth), [], dice(seed)
 
     def params_of(choice):
         values = {name: factors[name][place] for name, place in zip(factors, choice, strict=True)}

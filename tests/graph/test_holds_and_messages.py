@@ -153,7 +153,7 @@ def test_retry_lifts_a_wait_and_a_pause_and_fresh_drops_all_progress(graph, cloc
         lambda tx: graph.grant(tx, graph.entry("task").record, agent.id, Terms(profile="p")),
     )
     lease.save({"row": 5})
-    graph.session.run("lease", steps.save, [steps.Finished(lease.record, "key", "one", "1")])
+    graph.session.run("lease", steps.save, [steps.FinishedStep(lease.record, "key", "one", "1")])
     graph.session.run("write", PAUSES.put, "p", Pause(clock() + 900, "rate limit", 1))
     assert end(graph, lease, "deferred", until=clock() + 900).steps == ["one"]
 

@@ -35,19 +35,19 @@ class ToolCall(Struct, frozen=True):
     arguments: str  # JSON, if the model got that right
 
 
-class Answer(_Step, frozen=True, tag="answer"):
+class ModelAnswer(_Step, frozen=True, tag="answer"):
     text: str
     calls: tuple[ToolCall, ...]
     message: Any  # as the provider needs it back, with its reasoning and signatures
 
 
-class Result(_Step, frozen=True, tag="result"):
+class ToolResult(_Step, frozen=True, tag="result"):
     call_id: str
     name: str
     text: str
 
 
-Step = Prompt | Answer | Result
+Step = Prompt | ModelAnswer | ToolResult
 
 
 class Conversation:
@@ -107,14 +107,14 @@ class Conversation:
     def final(self) -> str | None:
         """The model's last words, if it has nothing more to do."""
         last = self.steps[-1] if self.steps else None
-        return last.text if isinstance(last, Answer) and not last.calls else None
+        return last.text if isinstance(last, ModelAnswer) and not last.calls else None
 
     @property
     def unanswered(self) -> tuple[ToolCall, ...]:
         """By position, since some servers give every call the same id."""
         for results, step in enumerate(reversed(self.steps)):
-            if not isinstance(step, Result):
-                return step.calls[results:] if isinstance(step, Answer) else ()
+            if not isinstance(step, ToolResult):
+                return step.calls[results:] if isinstance(step, ModelAnswer) else ()
         return ()
 
     def _keep(self, step: Step) -> None:

@@ -75,7 +75,7 @@ class Editing(Arguments, frozen=True):
     new: str
 
 
-class Listing(Arguments, frozen=True):
+class FolderListing(Arguments, frozen=True):
     path: str = "."
 
 
@@ -111,7 +111,7 @@ def edit_file(context: FolderContext, arguments: Editing) -> str:
     return "Edited."
 
 
-def list_files(context: FolderContext, arguments: Listing) -> str:
+def list_files(context: FolderContext, arguments: FolderListing) -> str:
     """List one folder. The names of folders end with a slash."""
     with disk.storage_errors():
         paths = sorted(context.locate(arguments.path).iterdir())

@@ -7,7 +7,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from outlive.assistant import files
-from outlive.assistant.conversation import Answer, Conversation, Prompt, Result, ToolCall
+from outlive.assistant.conversation import Conversation, ModelAnswer, Prompt, ToolCall, ToolResult
 from outlive.assistant.files import FolderContext
 from outlive.assistant.provider import ConversationRejected, ModelFailed, Provider
 from outlive.assistant.shell import shell
@@ -70,7 +70,9 @@ class Assistant(FolderContext, frozen=True, kw_only=True):
             if place == 0 and self.conversation.delegate().steps:
                 self._call(call)  # the sub-agent's steps were saved too, so it just goes on
             else:
-                self.conversation.add(Result(call.id, call.name, _NOT_RUN if place else _UNKNOWN))
+                self.conversation.add(
+                    ToolResult(call.id, call.name, _NOT_RUN if place else _UNKNOWN)
+                )
 
     def _call(self, call: ToolCall) -> None:
         self.tell({"type": "call", "name": call.name, "arguments": call.arguments})
@@ -80,7 +82,7 @@ class Assistant(FolderContext, frozen=True, kw_only=True):
             reply = Reply.refusal(error)
         except _Halt as halt:
             raise halt.failure from None
-        self.conversation.add(Result(call.id, call.name, reply.text))
+        self.conversation.add(ToolResult(call.id, call.name, reply.text))
         self.tell({"type": "result", "text": reply.text, "refused": reply.code is not None})
 
 
@@ -121,7 +123,7 @@ def task(context: Assistant, arguments: Delegation) -> str:
         tell=lambda event: context.tell(event | {"delegated": True}),
     )
     steps = helper.conversation.steps
-    used = sum(isinstance(step, Answer) for step in steps)
+    used = sum(isinstance(step, ModelAnswer) for step in steps)
     try:
         report = helper.run(None if steps else Prompt(description), SUB_AGENT_TURNS - used)
     except TurnsSpent, ConversationRejected:

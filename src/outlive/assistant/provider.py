@@ -11,7 +11,7 @@ from pydantic_ai.direct import model_request
 from pydantic_ai.models import ModelRequestParameters, infer_model
 from pydantic_ai.tools import ToolDefinition
 
-from outlive.assistant.conversation import Answer, Prompt, Step, ToolCall
+from outlive.assistant.conversation import ModelAnswer, Prompt, Step, ToolCall
 from outlive.model.errors import InvalidArguments, OutliveError
 from outlive.tools import Tool
 
@@ -74,7 +74,9 @@ class Provider:
     def close(self) -> None:
         self._loop.close()
 
-    def ask(self, instructions: str, steps: Sequence[Step], tools: Iterable[Tool[Any]]) -> Answer:
+    def ask(
+        self, instructions: str, steps: Sequence[Step], tools: Iterable[Tool[Any]]
+    ) -> ModelAnswer:
         if self._max_cost is not None and (self.usage.cost or 0) >= self._max_cost:
             raise CostSpent("the agent has reached its --max-cost; it can be continued from here")
         if self._max_cost is not None and self.usage.requests and self.usage.cost is None:
@@ -109,7 +111,9 @@ class Provider:
             ToolCall(call.tool_call_id, call.tool_name, _as_text(call.args))
             for call in response.tool_calls
         )
-        return Answer(response.text or "", calls, _Messages.dump_python([response], mode="json")[0])
+        return ModelAnswer(
+            response.text or "", calls, _Messages.dump_python([response], mode="json")[0]
+        )
 
     def _count(self, response: messages.ModelResponse) -> None:
         usage = self.usage
@@ -132,7 +136,7 @@ def _history(steps: Sequence[Step]) -> list[messages.ModelMessage]:
     history: list[messages.ModelMessage] = []
     parts: list[messages.ModelRequestPart] = []
     for step in steps:
-        if isinstance(step, Answer):
+        if isinstance(step, ModelAnswer):
             history += [messages.ModelRequest(parts), *_Messages.validate_python([step.message])]
             parts = []
         elif isinstance(step, Prompt):

@@ -25,7 +25,7 @@ _WORDS = {"revoked": "stopped", "sent_back": "conflict"}
 
 
 class ProgressPrinter:
-    """An Observer. The items of a sweep share one line, unless something goes wrong with one."""
+    """A RunObserver. The items of a sweep share one line, unless something goes wrong with one."""
 
     def __init__(self, graph: Graph, plan: str | None, out: TextIO) -> None:
         self._graph, self._plan, self._out = graph, plan, out

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from outlive.attempt import Halt
 from outlive.coding.permissions import Access
-from outlive.coding.preset import Environment, Preset, Setup, home_in
+from outlive.coding.preset import AccessSetup, Environment, Preset, home_in
 from outlive.coding.stream import Event, Stream, cause_of, output_of
 from outlive.model.task import id_for
 from outlive.model.values import blank_comments
@@ -94,7 +94,7 @@ _OPENCODE_RULES = {
 }
 
 
-def _set_up_opencode(access: Access, job: Job, env: Environment) -> Setup:
+def _set_up_opencode(access: Access, job: Job, env: Environment) -> AccessSetup:
     name = "OPENCODE_CONFIG_CONTENT"
     try:
         settings = json.decode(blank_comments(env.get(name, "")).strip() or "{}", type=dict)
@@ -102,13 +102,13 @@ def _set_up_opencode(access: Access, job: Job, env: Environment) -> Setup:
             settings.setdefault("agent", {}).setdefault(agent, {})["permission"] = _OPENCODE_RULES
     except (DecodeError, AttributeError, TypeError) as error:
         raise Halt(f"{name} is not valid settings: {error}") from None
-    return Setup(env={name: json.encode(settings | {"default_agent": "build"}).decode()})
+    return AccessSetup(env={name: json.encode(settings | {"default_agent": "build"}).decode()})
 
 
 OPENCODE = replace(ANY, command=("opencode",), args=("acp",), set_up=_set_up_opencode)
 
 
-def _set_up_qwen(access: Access, job: Job, env: Environment) -> Setup:
+def _set_up_qwen(access: Access, job: Job, env: Environment) -> AccessSetup:
     defaults = {
         "permissions": {"ask": ["Bash", "Edit", "WebFetch"]},  # this outranks the user's grants
         "memory": {"enableManagedAutoMemory": False},  # more requests after each turn
@@ -118,7 +118,9 @@ def _set_up_qwen(access: Access, job: Job, env: Environment) -> Setup:
     }
     path = job.file("qwen.json", json.encode(defaults))
     # Without the second, its first turn does not wait for the task tools.
-    return Setup(env={"QWEN_CODE_SYSTEM_DEFAULTS_PATH": path, "QWEN_CODE_LEGACY_MCP_BLOCKING": "1"})
+    return AccessSetup(
+        env={"QWEN_CODE_SYSTEM_DEFAULTS_PATH": path, "QWEN_CODE_LEGACY_MCP_BLOCKING": "1"}
+    )
 
 
 QWEN = replace(
@@ -135,7 +137,7 @@ QWEN = replace(
 )
 
 
-def _set_up_copilot(access: Access, job: Job, env: Environment) -> Setup:
+def _set_up_copilot(access: Access, job: Job, env: Environment) -> AccessSetup:
     """No flag turns off the approvals that it has stored, so it gets a home without them."""
     users = Path(env.get("COPILOT_HOME") or home_in(env) / ".copilot").absolute()
     home = users / "outlive"
@@ -147,7 +149,7 @@ def _set_up_copilot(access: Access, job: Job, env: Environment) -> Setup:
                 link.replace(home / name)
     except OSError as error:
         raise Halt(f"Copilot's home cannot be prepared: {error}") from None
-    return Setup(env={"COPILOT_HOME": str(home), "COPILOT_ALLOW_ALL": "false"})
+    return AccessSetup(env={"COPILOT_HOME": str(home), "COPILOT_ALLOW_ALL": "false"})
 
 
 COPILOT = replace(

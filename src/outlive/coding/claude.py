@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import DecodeError, Struct, field, json
 
 from outlive.coding.permissions import Access, caches
-from outlive.coding.preset import Environment, Preset, Setup, home_in
+from outlive.coding.preset import AccessSetup, Environment, Preset, home_in
 from outlive.coding.prices import Tokens
 from outlive.coding.stream import (
     Event,
@@ -137,7 +137,7 @@ class _UserSettings(Struct):
     permissions: _Permissions = field(default_factory=_Permissions)
 
 
-def _set_up(access: Access, job: Job, given: Environment) -> Setup:
+def _set_up(access: Access, job: Job, given: Environment) -> AccessSetup:
     """Claude Code takes a settings file whole or not at all, so the user's are passed on in part:
     the login and what is denied, but nothing that is allowed."""
     settings: dict[str, Any] = {}
@@ -160,7 +160,7 @@ def _set_up(access: Access, job: Job, given: Environment) -> Setup:
         "additionalDirectories": access.folders,
     }
     settings["sandbox"] = _sandbox(access) if access.mode == "sandbox" else {"enabled": False}
-    return Setup({"settings": _json(settings)}, login=env)
+    return AccessSetup({"settings": _json(settings)}, login=env)
 
 
 def _sandbox(access: Access) -> dict[str, Any]:

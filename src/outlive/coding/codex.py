@@ -7,7 +7,7 @@ from datetime import date, datetime
 from pathlib import Path
 
 from outlive.coding.permissions import Access, caches
-from outlive.coding.preset import Environment, Preset, Setup, home_in, inline_toml
+from outlive.coding.preset import AccessSetup, Environment, Preset, home_in, inline_toml
 from outlive.coding.stream import Event, Stream, call_of, cause_of, output_of
 from outlive.process import Job
 from outlive.store.records.coding import Usage
@@ -79,7 +79,7 @@ def _content(item: Event) -> object:
     return (item["result"] or {}).get("content")
 
 
-def _set_up(access: Access, job: Job, env: Environment) -> Setup:
+def _set_up(access: Access, job: Job, env: Environment) -> AccessSetup:
     """Behind its proxy, a command has a loopback of its own and reaches only the named hosts."""
     proxy = {
         "enabled": "*" not in access.hosts,
@@ -88,7 +88,7 @@ def _set_up(access: Access, job: Job, env: Environment) -> Setup:
     }
     servers = {name: {"enabled": False} for name in _users_servers(env) if name != "outlive"}
     values = {"proxy": proxy, "writable": caches() + access.folders, "servers": servers}
-    return Setup({name: inline_toml(value) for name, value in values.items()})
+    return AccessSetup({name: inline_toml(value) for name, value in values.items()})
 
 
 def _users_servers(env: Environment) -> list[str]:

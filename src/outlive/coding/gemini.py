@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from outlive.coding.permissions import CHANGES_FILES, Access
-from outlive.coding.preset import Environment, Preset, Setup, home_in, inline_toml
+from outlive.coding.preset import AccessSetup, Environment, Preset, home_in, inline_toml
 from outlive.coding.stream import Event, Stream, Trouble, call_of, cause_of, output_of
 from outlive.process import Job
 from outlive.store.records.coding import Usage
@@ -60,7 +60,7 @@ class GeminiStream(Stream):
         return ""
 
 
-def _set_up(access: Access, job: Job, env: Environment) -> Setup:
+def _set_up(access: Access, job: Job, env: Environment) -> AccessSetup:
     """A policy that is given replaces the user's, of which only the denials are passed on."""
     # With nobody to ask, it approves its own way out of plan mode, and then asks for nothing.
     never = ["enter_plan_mode", "exit_plan_mode"]
@@ -76,7 +76,7 @@ def _set_up(access: Access, job: Job, env: Environment) -> Setup:
     if access.commands:  # its flag for allowing a command would refuse one that ends in `> file`
         listed = {"commandPrefix": access.commands, "allowRedirection": True}
         rules.append({**shell, **listed, "decision": "allow", "priority": 900})
-    return Setup({"policy": job.file("toml", f"rule = {inline_toml(rules)}\n".encode())})
+    return AccessSetup({"policy": job.file("toml", f"rule = {inline_toml(rules)}\n".encode())})
 
 
 def _users_denials(env: Environment) -> Iterator[dict[str, Any]]:

@@ -20,7 +20,7 @@ from outlive.settings import ProfileSettings, Words
 Environment = Mapping[str, str]  # the user's, with the profile's `env` over it
 
 
-class Setup(Struct, frozen=True):
+class AccessSetup(Struct, frozen=True):
     """What a program needs in order to keep to an Access."""
 
     values: dict[str, str] = field(default_factory=dict)  # for its preset's placeholders
@@ -52,7 +52,9 @@ class Preset(Struct, frozen=True):
     resume_args: Words = ()  # none if the program keeps its place by itself, or cannot
 
     env: dict[str, str] = field(default_factory=dict)  # unless the user has set them
-    set_up: Callable[[Access, Job, Environment], Setup] = lambda access, job, env: Setup()
+    set_up: Callable[[Access, Job, Environment], AccessSetup] = lambda access, job, env: (
+        AccessSetup()
+    )
     takes: tuple[Grant, ...] = ()  # the forms of --allow that have an effect
     probe: Callable[[list[str]], list[str]] | None = None  # succeeds if its sandbox can start
     advice: str = ""  # for the brief: what the program itself refuses

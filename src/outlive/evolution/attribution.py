@@ -26,10 +26,10 @@ from outlive.store.records.evolution import (
     Entrant,
     Pointers,
     Sample,
+    StrategyTrial,
     Subject,
     Sums,
     Tally,
-    Trial,
 )
 from outlive.store.session import Tx
 
@@ -198,7 +198,7 @@ def _shortfall(sample: Sample) -> float:
     return 1 - _quality(sample) if sample.done_by else 0.0
 
 
-def with_results(trial: Trial, changes: list[tuple[Sample, Sample]]) -> Trial:
+def with_results(trial: StrategyTrial, changes: list[tuple[Sample, Sample]]) -> StrategyTrial:
     """The trial, with each task's new sample counted in place of its old one."""
     entrants, measured = dict(trial.entrants), trial.measured
     for old, new in changes:

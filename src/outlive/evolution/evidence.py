@@ -12,9 +12,9 @@ from outlive.store.records.evolution import (
     STRATEGIES,
     TRIALS,
     Choice,
+    StrategyTrial,
     Sums,
     Tally,
-    Trial,
 )
 from outlive.store.session import Tx
 
@@ -94,13 +94,13 @@ def figures_of(tally: Tally) -> Figures:
     return _figures(Sums(tally.attempts, quality, quality, tally.dollars))
 
 
-def strategy_id(trial: Trial, choice: Choice) -> str:
+def strategy_id(trial: StrategyTrial, choice: Choice) -> str:
     if trial.base is None:
         return str(trial.factors[STRATEGY][choice[0]])
     return f"evolved-{trial.number}-{'.'.join(str(place + 1) for place in choice)}"
 
 
-def trial_evidence(trial: Trial, drawn: int) -> TrialEvidence:
+def trial_evidence(trial: StrategyTrial, drawn: int) -> TrialEvidence:
     results, options = odds.counted(trial).values(), []
     factors = zip(trial.factors.items(), odds.beliefs(trial), strict=True)
     for factor, ((param, values), beliefs) in enumerate(factors):
@@ -132,7 +132,7 @@ def trial_evidence(trial: Trial, drawn: int) -> TrialEvidence:
     )
 
 
-def _entrants(trial: Trial, shown: TrialEvidence) -> dict[str, Figures]:
+def _entrants(trial: StrategyTrial, shown: TrialEvidence) -> dict[str, Figures]:
     """A combination is the best if each of its values is."""
     chances = [
         [option.chance_best or 0.0 for option in shown.options if option.param == param]
@@ -160,7 +160,7 @@ def _figures(sums: Sums, chance: float | None = None) -> Figures:
     )
 
 
-def _verdict(trial: Trial, drawn: int, options: list[OptionEvidence]) -> str:
+def _verdict(trial: StrategyTrial, drawn: int, options: list[OptionEvidence]) -> str:
     if trial.winner:
         return f"{trial.winner} was clearly the best, and was activated."
     if any(option.counted < odds.FEWEST for option in options):

@@ -9,7 +9,7 @@ from random import Random
 
 from msgspec import Struct
 
-from outlive.store.records.evolution import Choice, Sums, Trial
+from outlive.store.records.evolution import Choice, StrategyTrial, Sums
 
 EVEN_SHARE = 0.25  # of draws, spread over the options that are not yet beaten
 FALSE_ALARMS = 0.1  # the chance, over any length of trial, that one of two equals beats the other
@@ -27,7 +27,7 @@ class Belief(Struct, frozen=True, gc=False):
     variance: float  # of the mean
 
 
-def counted(trial: Trial) -> dict[str, tuple[Choice, Sums]]:
+def counted(trial: StrategyTrial) -> dict[str, tuple[Choice, Sums]]:
     """The results that count, by strategy."""
     return {
         name: (entrant.choice, entrant.measured if trial.measured else entrant.ended)
@@ -35,7 +35,7 @@ def counted(trial: Trial) -> dict[str, tuple[Choice, Sums]]:
     }
 
 
-def beliefs(trial: Trial) -> list[list[Belief]]:
+def beliefs(trial: StrategyTrial) -> list[list[Belief]]:
     """For each factor, the belief in each of its options."""
     results = [(choice, sums) for choice, sums in counted(trial).values() if sums.tasks]
     sizes = [len(options) for options in trial.factors.values()]

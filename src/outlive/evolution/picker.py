@@ -8,7 +8,7 @@ from outlive.evolution.odds import Belief
 from outlive.graph import Graph
 from outlive.model.state import Record
 from outlive.recovery import SpawnPolicy
-from outlive.store.records.evolution import STRATEGIES, Pointers, Strategy, Trial
+from outlive.store.records.evolution import STRATEGIES, Pointers, Strategy, StrategyTrial
 from outlive.store.session import Tx
 
 
@@ -20,7 +20,7 @@ class _Seen(threading.local):
     pointers = Pointers()
     active: Strategy | None = None
     settled = False
-    trial: tuple[Trial, list[list[Belief]]] | None = None
+    trial: tuple[StrategyTrial, list[list[Belief]]] | None = None
 
 
 class StrategyPicker:

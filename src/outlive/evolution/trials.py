@@ -32,7 +32,7 @@ from outlive.store.records.evolution import (
     Draw,
     Sample,
     Strategy,
-    Trial,
+    StrategyTrial,
 )
 from outlive.store.session import Tx
 
@@ -54,7 +54,7 @@ class Trials:
         worth: float | None = None,
         max_tasks: int | None = None,
         seed: int | None = None,
-    ) -> Trial:
+    ) -> StrategyTrial:
         """Compare strategies that exist."""
         names = list(check_names(strategies, "strategies"))
         return self._start({STRATEGY: names}, False, worth, max_tasks, seed)
@@ -66,7 +66,7 @@ class Trials:
         worth: float | None = None,
         max_tasks: int | None = None,
         seed: int | None = None,
-    ) -> Trial:
+    ) -> StrategyTrial:
         """Make strategies from the active one, each with one of these values for each param."""
         check_kind(values, "values", Mapping)
         for name, options in values.items():
@@ -74,7 +74,7 @@ class Trials:
         factors = {name: list(options) for name, options in values.items()}
         return self._start(factors, True, worth, max_tasks, seed)
 
-    def stop(self) -> Trial | None:
+    def stop(self) -> StrategyTrial | None:
         """End the trial, if one is on. The active strategy stays as it is."""
         return self._run("write", stop, self._by) if self._graph.exists() else None
 
@@ -90,7 +90,7 @@ class Trials:
         worth: float | None,
         max_tasks: int | None,
         seed: int | None,
-    ) -> Trial:
+    ) -> StrategyTrial:
         count = math.prod(map(len, factors.values()))
         if not 2 <= count <= MAX_STRATEGIES:
             raise InvalidArguments(
@@ -104,14 +104,14 @@ class Trials:
             check_integer(max_tasks, "max_tasks", 1)
         seed = int.from_bytes(os.urandom(3)) if seed is None else check_integer(seed, "seed")
 
-        def start(tx: Tx) -> Trial:
+        def start(tx: Tx) -> StrategyTrial:
             catalog.bootstrap(tx)
             if settle(tx):
                 raise InvalidArguments("a trial is on; end it with `outlive strategy trial --stop`")
             last = TRIALS.get(tx, LATEST)
             number = last.number + 1 if last else 1
             base = (catalog.active(tx) or Strategy("")).params if evolves else None
-            trial = Trial(number, factors, seed, base, worth, max_tasks)
+            trial = StrategyTrial(number, factors, seed, base, worth, max_tasks)
             trial = replace(trial, varied=_varied(candidates(tx, trial)))
             TRIALS.put(tx, LATEST, trial)
             POINTERS.put(tx, "trial", number)
@@ -141,12 +141,12 @@ def _varied(strategies: list[Strategy]) -> tuple[str, ...]:
     return tuple(n for n in names if any(each.params.get(n) != first.get(n) for each in strategies))
 
 
-def current(tx: Tx) -> Trial | None:
+def current(tx: Tx) -> StrategyTrial | None:
     """The trial that is on."""
     return TRIALS.get(tx, LATEST) if catalog.pointers(tx).trial else None
 
 
-def candidates(tx: Tx, trial: Trial) -> list[Strategy]:
+def candidates(tx: Tx, trial: StrategyTrial) -> list[Strategy]:
     """Every strategy that the trial may draw, made or not."""
     if trial.base is None:
         return [catalog.require(tx, name) for name in trial.factors[STRATEGY]]
@@ -163,7 +163,7 @@ def check_not_on_trial(tx: Tx, strategy: Strategy) -> None:
         )
 
 
-def settle(tx: Tx) -> tuple[Trial, list[list[odds.Belief]]] | None:
+def settle(tx: Tx) -> tuple[StrategyTrial, list[list[odds.Belief]]] | None:
     """Count the latest results. Returns the trial and its beliefs, unless none is on any more."""
     attribution.catch_up(tx)
     if (trial := current(tx)) is None:
@@ -180,7 +180,7 @@ def settle(tx: Tx) -> tuple[Trial, list[list[odds.Belief]]] | None:
     return None
 
 
-def stop(tx: Tx, actor: str) -> Trial | None:
+def stop(tx: Tx, actor: str) -> StrategyTrial | None:
     catalog.lock(tx)
     if not catalog.pointers(tx).trial:
         return None
@@ -190,7 +190,9 @@ def stop(tx: Tx, actor: str) -> Trial | None:
     return _end(tx, trial, "stopped", actor)
 
 
-def draw(tx: Tx, trial: Trial, beliefs: list[list[odds.Belief]], record: Record) -> Strategy | None:
+def draw(
+    tx: Tx, trial: StrategyTrial, beliefs: list[list[odds.Belief]], record: Record
+) -> Strategy | None:
     """The task's strategy in the trial, which it keeps. None if it has no part in the trial."""
     catalog.lock(tx)
     sample = SAMPLES.get(tx, record.spec.id)
@@ -206,27 +208,27 @@ def draw(tx: Tx, trial: Trial, beliefs: list[list[odds.Belief]], record: Record)
     return strategy
 
 
-def _takes_part(spec: Spec, trial: Trial) -> bool:
+def _takes_part(spec: Spec, trial: StrategyTrial) -> bool:
     """Not a chore that Outlive does itself, nor a task that chooses what the trial compares."""
     chosen = {name for name, own in (("agent", spec.agent), ("model", spec.model)) if own}
     return spec.runner != "chore" and chosen.isdisjoint(trial.varied)
 
 
-def _strategy(tx: Tx, trial: Trial, choice: Choice) -> Strategy:
+def _strategy(tx: Tx, trial: StrategyTrial, choice: Choice) -> Strategy:
     """A trial that evolves makes a strategy when it first needs it."""
     stored = STRATEGIES.get(tx, strategy_id(trial, choice))
     return stored or catalog.put(tx, _combined(trial, choice))
 
 
-def _combined(trial: Trial, choice: Choice) -> Strategy:
+def _combined(trial: StrategyTrial, choice: Choice) -> Strategy:
     pairs = zip(trial.factors.items(), choice, strict=True)
     chosen = {name: options[place] for (name, options), place in pairs}
     return Strategy(strategy_id(trial, choice), (trial.base or {}) | chosen)
 
 
 def _end(
-    tx: Tx, trial: Trial, ending: Literal["promoted", "stopped", "max_tasks"], actor: str
-) -> Trial:
+    tx: Tx, trial: StrategyTrial, ending: Literal["promoted", "stopped", "max_tasks"], actor: str
+) -> StrategyTrial:
     trial = replace(trial, ending=ending)
     TRIALS.put(tx, LATEST, trial)
     POINTERS.put(tx, "trial", 0)

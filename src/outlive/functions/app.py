@@ -16,7 +16,7 @@ from outlive.functions.context import Context
 from outlive.functions.execution import current
 from outlive.functions.function import Function, Functions
 from outlive.functions.identity import digest
-from outlive.functions.worker import Worker
+from outlive.functions.worker import AppWorker
 from outlive.functions.writer import Writer
 from outlive.graph import Graph, calls, limits, lookup, shape
 from outlive.graph.controls import DEFAULT_IDENTITY
@@ -63,7 +63,7 @@ class App:
         self._limits = parse_limits({} if limits is None else limits)
         self._ttl = check_seconds(ttl, "ttl")
         self._functions = Functions()
-        self._worker: Worker | None = None
+        self._worker: AppWorker | None = None
         self._wishes: list[int] = []  # the concurrency of each `run` and `serve` in progress
         self._watchers: dict[asyncio.Event, str] = {}  # and the task that each awaits
         check_kind(policy, "policy", RestartPolicy)
@@ -230,10 +230,10 @@ class App:
             await asyncio.shield(worker.task)
 
     @asynccontextmanager
-    async def _working(self, concurrency: int) -> AsyncIterator[Worker]:
+    async def _working(self, concurrency: int) -> AsyncIterator[AppWorker]:
         """Calls that overlap share one worker, which has the largest concurrency asked for."""
         if (worker := self._worker) is None:
-            worker = self._worker = Worker(
+            worker = self._worker = AppWorker(
                 self.graph, self._writer, self._functions, self._ttl, self._tell_watchers
             )
         elif worker.task.get_loop() is not asyncio.get_running_loop():

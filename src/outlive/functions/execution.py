@@ -160,7 +160,7 @@ class Execution:
     async def save(
         self, key: str, name: str, value: str, effect: steps.Effect | None = None
     ) -> None:
-        step = steps.Finished(self.record, key, name, value, len(self.stored), effect)
+        step = steps.FinishedStep(self.record, key, name, value, len(self.stored), effect)
         self.stored[key] = value
         await self.request("lease" if effect is None else "write", steps.save, step)
         await self._order.turn(key)
@@ -186,7 +186,7 @@ class Execution:
                 f"it calls {function} with other arguments on every replay, and so never finds "
                 "its children again; make the time, ids and random values in a step"
             )
-        note = steps.Finished(self.record, _ADDED, "", json.encode([here, repeats]).decode())
+        note = steps.FinishedStep(self.record, _ADDED, "", json.encode([here, repeats]).decode())
         await self.request("lease", steps.save, note)
 
     @contextmanager

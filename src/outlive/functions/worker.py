@@ -51,7 +51,7 @@ class _Ask(Struct):
     busy: bool
 
 
-class Worker:
+class AppWorker:
     """It works from its making until `close`. Its `task` ends only if the store fails for good.
 
     Methods that take a transaction, and `_tend_leases`, run in the writer's thread.

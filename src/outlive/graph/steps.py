@@ -21,7 +21,7 @@ class Step(Struct, frozen=True, gc=False):
     place: int = 0  # how many of its task's steps finished before it
 
 
-class Finished(Struct, frozen=True):
+class FinishedStep(Struct, frozen=True):
     """A step to store, under the lease that `task` was granted."""
 
     task: Record
@@ -35,7 +35,7 @@ class Finished(Struct, frozen=True):
 _step = json.Decoder(Step).decode
 
 
-def save(tx: Tx, finished: list[Finished]) -> list[LeaseLost | None]:
+def save(tx: Tx, finished: list[FinishedStep]) -> list[LeaseLost | None]:
     held = fence(tx, [step.task for step in finished])
     now, docs = tx.now(), {}
     for step, state in zip(finished, held, strict=True):

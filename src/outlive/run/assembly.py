@@ -26,7 +26,7 @@ from outlive.run.pool import make_room
 from outlive.run.preflight import Preflight
 from outlive.run.profiles import refuse_unusable, table_of
 from outlive.run.routing import Routing, RunScope
-from outlive.run.scheduler import STORE_TROUBLE, Observer
+from outlive.run.scheduler import STORE_TROUBLE, RunObserver
 from outlive.run.status import end_of_run
 from outlive.run.supervisor import Supervisor
 from outlive.settings import Settings, read_settings
@@ -58,7 +58,7 @@ class Request(Struct, frozen=True):
 class Run:
     """One `outlive run`. The constructor only checks the request, and `execute` does the work."""
 
-    def __init__(self, graph: Graph, request: Request, observer: Observer) -> None:
+    def __init__(self, graph: Graph, request: Request, observer: RunObserver) -> None:
         self._graph, self._request, self._observer = graph, request, observer
         self._file = check_request(graph, request)
         self.setups = {request.plan: self._set_up(request.plan)}

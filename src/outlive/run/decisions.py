@@ -303,7 +303,7 @@ def _why_not_done(graph: Graph, spec: Spec) -> str:
 
 
 class _Watcher:
-    """An Observer that passes on only what keeps the person waiting."""
+    """A RunObserver that passes on only what keeps the person waiting."""
 
     def __init__(self, graph: Graph, spec: Spec, notice: Callable[[str], None]) -> None:
         self._graph, self._plan, self._notice = graph, spec.plan or "", notice

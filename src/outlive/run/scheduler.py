@@ -31,7 +31,7 @@ _SURVEY_EVERY = 0.05
 _PATIENCE_WHEN_STOPPING = 5.0
 
 
-class Observer(Protocol):
+class RunObserver(Protocol):
     """Hears what a run does. It may block, so no lease waits on it to be renewed."""
 
     def started(self, attempt: Attempt) -> None: ...
@@ -56,7 +56,7 @@ class Scheduler:
         routing: Routing,
         pool: Pool,
         heartbeat: Heartbeat,
-        observer: Observer,
+        observer: RunObserver,
         stays: Callable[[], bool],
     ) -> None:
         self._graph, self._settings, self._routing = graph, settings, routing

@@ -17,7 +17,7 @@ from outlive.run.pool import Pool
 from outlive.run.presence import Presence
 from outlive.run.rescuer import Rescuer
 from outlive.run.routing import Routing
-from outlive.run.scheduler import STORE_TROUBLE, Observer, Scheduler
+from outlive.run.scheduler import STORE_TROUBLE, RunObserver, Scheduler
 from outlive.settings import RunSettings
 
 
@@ -28,7 +28,7 @@ class Supervisor:
         site: Site,
         settings: RunSettings,
         routing: Routing,
-        observer: Observer,
+        observer: RunObserver,
         plan: str | None,
         stays: Callable[[], bool],
     ) -> None:

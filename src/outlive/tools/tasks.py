@@ -70,7 +70,7 @@ class Finish(OneTask, frozen=True):
     result: Annotated[Any, Meta(description="Any JSON: what later tasks need to know.")] = None
 
 
-class Progress(OneTask, frozen=True):
+class Checkpoint(OneTask, frozen=True):
     state: Annotated[Any, Meta(description="Any JSON: what is done, and what comes next.")]
 
 
@@ -156,7 +156,7 @@ def complete_task(context: ToolContext, arguments: Finish) -> Json:
     return _write(context, task_id, complete)
 
 
-def save_checkpoint(context: ToolContext, arguments: Progress) -> Json:
+def save_checkpoint(context: ToolContext, arguments: Checkpoint) -> Json:
     """Save your progress on a task you hold, replacing the last checkpoint. If you die, your
     successor starts from it, so save after each step that should not be repeated."""
     context.graph.save_checkpoint(arguments.task_id, context.identity, arguments.state)

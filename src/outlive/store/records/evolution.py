@@ -84,7 +84,7 @@ class Entrant(Struct, frozen=True, array_like=True):
     measured: Sums = Sums()  # those, without the successes that nobody has measured
 
 
-class Trial(Struct, frozen=True, omit_defaults=True):
+class StrategyTrial(Struct, frozen=True, omit_defaults=True):
     """A trial chooses one option of each factor for each task.
 
     A trial of given strategies has one factor, whose options are their ids. One that evolves has a
@@ -137,7 +137,7 @@ POINTERS: Kind[str | int] = Kind("evolution", str | int)  # type: ignore[arg-typ
 STRATEGIES = Kind("strategy", Strategy)  # by id
 RETIRED = Kind("retired", str)  # the strategy that was active, by the last event of its time
 TALLIES = Kind("tally", Tally)  # by subject, as JSON
-TRIALS = Kind("trial", Trial)  # only LATEST
+TRIALS = Kind("trial", StrategyTrial)  # only LATEST
 SAMPLES = Kind("sample", Sample, of_task=True)
 
 LATEST = "latest"
