@@ -11,6 +11,7 @@ from peers import measure, new_database
 
 SCALE = float(sys.argv[1]) if len(sys.argv) > 1 else 1.0
 CHILDREN, LONG, DRAINED, WAITING = (int(n * SCALE) for n in (500, 10_000, 20_000, 10_000))
+WIDE = int(100_000 * SCALE)
 STEPS, AT_ONCE = 5, 20
 
 
@@ -36,6 +37,15 @@ def fan_outs(server):
     report("children on sqlite, against DBOS", ratio, "x", at_least=10)
     ratio = min(took["DBOS on PostgreSQL"], took["Absurd"]) / took["PostgreSQL"]
     report("children on PostgreSQL, against the better of DBOS and Absurd", ratio, "x", at_least=5)
+
+
+def wide_maps(server):
+    """`fan_out` also checks every result, and their order."""
+    for store in ("files", "sqlite", "PostgreSQL"):
+        for children in (WIDE // 10, WIDE):
+            where = new_database(server) if store == "PostgreSQL" else store
+            took = measure("app", "fan_out", where, children, 1, 50)
+            report(f"a map of {children:,} children of one step: {store}", took, "s")
 
 
 def steps_in_a_row():
@@ -82,4 +92,5 @@ if __name__ == "__main__":
         fan_outs(running)
         steps_in_a_row()
         drains(running)
+        wide_maps(running)
     waits()
