@@ -77,6 +77,22 @@ class TestABlockerInAnotherPlan:
         assert "conflicts with outlive/plan in a" in task.reason
 
 
+def test_branches_that_have_each_merged_the_other_can_be_merged_again(night):
+    night.plan(a="echo >a", b={"script": "echo >b", "blocked_by": ["a"]})
+    night.run(*watched())
+    first = night.git("rev-parse", "outlive/plan^")
+    night.commit(early="\n")
+    night.cli("sync")
+    night.git("merge", "-q", "--no-edit", first)
+    night.commit(late="\n")
+    assert len(night.git("merge-base", "--all", "main", "outlive/plan").split()) == 2
+
+    night.cli("sync")
+
+    assert night.files() == {"README", "a", "b", "early", "late"}
+    night.require_only_passing_tips()
+
+
 def test_a_task_does_not_start_once_its_own_plans_branch_was_deleted(night, live):
     night.plan(
         a="echo >a",

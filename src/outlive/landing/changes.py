@@ -77,6 +77,12 @@ def merge(git: Git, change: Change, onto: str, *, has_base: bool | None = None) 
     return Merged(tree, tuple(path for path in stages if path not in joined))
 
 
+def paths_of_merge(git: Git, change: Change, onto: str) -> frozenset[str]:
+    """From a trial merge, as two branches that have merged each other have no one base to diff."""
+    merged = merge(git, change, onto)
+    return frozenset((*merged.conflicts, *(edit.path for edit in edits(git, onto, merged.tree))))
+
+
 def is_in(git: Git, commit: str, tip: str) -> bool:
     """Whether `tip` has what a commit did: by ancestry, or else by content, as after a squash."""
     if git.contains(tip, commit):

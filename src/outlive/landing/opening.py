@@ -96,8 +96,8 @@ class Landing:
         self, attempt: Attempt, git: Git, commit: str, message: str, *, patient: bool = True
     ) -> Verdict:
         """Land a merge commit. To do it twice is harmless, so the ledger need not hear of it."""
-        edits = changes.edits(git, "--merge-base", self.branch.tip(git), commit)
-        files, change = frozenset(edit.path for edit in edits), Change(commit, merges=commit)
+        change = Change(commit, merges=commit)
+        files = changes.paths_of_merge(git, change, self.branch.tip(git))
         return self.queue.submit(QueueEntry(attempt, change, "", files, message, patient=patient))
 
     def introduce(self, git: Git, inputs: Iterable[str]) -> Iterable[str]:
