@@ -162,13 +162,13 @@ def test_a_task_keeps_its_draw_through_crashes(graph, workspace, store, clock, s
 @one_store
 def test_a_task_that_began_before_the_trial_is_no_part_of_it(graph, strategies):
     start(graph).release()
-    Trials(graph).start(["poor", "good"])
+    Trials(graph).start(["poor", "good"], seed=1)
     assert strategy_of(take(graph)) == "bootstrap-root"
 
 
 @one_store
 def test_a_task_that_names_what_is_compared_is_no_part_of_the_trial(graph, strategies):
-    Trials(graph).evolve({"model": ["a", "b"], "agent": ["only"]})
+    Trials(graph).evolve({"model": ["a", "b"], "agent": ["only"]}, seed=1)
     assert strategy_of(start(graph, model="mine")) == "bootstrap-root"
     assert strategy_of(start(graph, agent="mine")).startswith("evolved")
 
@@ -191,7 +191,7 @@ def test_once_a_task_is_measured_only_measured_and_failed_ones_count(graph, stra
 
 @one_store
 def test_a_task_counts_once_with_the_cost_of_all_its_attempts(graph, clock, strategies):
-    Trials(graph).start(["poor", "good"])
+    Trials(graph).start(["poor", "good"], seed=1)
     lease = start(graph, retries=1)
     lease.measure(cost=1)
     lease.fail()
@@ -206,7 +206,7 @@ def test_a_task_counts_once_with_the_cost_of_all_its_attempts(graph, clock, stra
 
 @one_store
 def test_max_tasks_ends_a_trial_and_activates_nothing(graph, strategies):
-    Trials(graph).start(["poor", "good"], max_tasks=2)
+    Trials(graph).start(["poor", "good"], max_tasks=2, seed=1)
     drawn = [start(graph), start(graph)]
     assert strategy_of(start(graph)) == "bootstrap-root"
     assert "waits for those that it drew" in evidence(graph).trial.verdict
@@ -218,7 +218,7 @@ def test_max_tasks_ends_a_trial_and_activates_nothing(graph, strategies):
 
 
 def test_workers_that_race_draw_and_count_each_task_once(graph, strategies):
-    Trials(graph).start(["poor", "good"], max_tasks=25)
+    Trials(graph).start(["poor", "good"], max_tasks=25, seed=1)
     for _ in range(40):
         graph.create("work")
     with ThreadPoolExecutor() as pool:
@@ -231,7 +231,7 @@ def test_workers_that_race_draw_and_count_each_task_once(graph, strategies):
 
 @one_store
 def test_a_stopped_trial_s_task_goes_to_the_active_strategy(graph, strategies):
-    Trials(graph).start(["poor", "good"])
+    Trials(graph).start(["poor", "good"], seed=1)
     start(graph).release()
     assert Trials(graph).stop().ending == "stopped"
     take(graph).complete()
